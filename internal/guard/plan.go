@@ -1,0 +1,108 @@
+// Package guard judges Terraform plans. Plans and members go in, findings come
+// out, and nothing here does any I/O.
+package guard
+
+import "strings"
+
+// Plan is what rotatord keeps of Terraform's plan JSON. It holds no secrets:
+// attribute names, and the values of a few known attributes.
+type Plan struct {
+	// Changes leaves out data sources, and resources that neither change, move nor get imported.
+	Changes []Change
+	// Outputs names the root outputs that change.
+	Outputs []string
+}
+
+// Action is what a plan does to a resource.
+type Action string
+
+const (
+	NoOp    Action = "no-op" // only with a move or an import
+	Create  Action = "create"
+	Update  Action = "update"
+	Replace Action = "replace"
+	Delete  Action = "delete"
+	Forget  Action = "forget"
+)
+
+// Change is one resource instance in a plan. The fields that have JSON names
+// are enough to recognise it in a later plan, and are saved in the journal.
+type Change struct {
+	Address string `json:"address"`
+	Type    string `json:"type"`
+	Action  Action `json:"action"`
+	// Attrs names, in order, the top-level attributes that change or become unknown.
+	Attrs []string `json:"attrs,omitempty"`
+	// Unknown names those of Attrs that are at least partly known only after the apply.
+	Unknown []string `json:"unknown,omitempty"`
+	// Triggered marks a replacement that replace_triggered_by causes.
+	Triggered bool `json:"triggered,omitempty"`
+
+	ForcedBy    []string `json:"-"` // top-level attributes that force the replacement
+	CreateFirst bool     `json:"-"` // create_before_destroy
+	Deposed     bool     `json:"-"`
+	MovedFrom   string   `json:"-"`
+	Importing   bool     `json:"-"`
+	Before      Object   `json:"-"`
+	After       Object   `json:"-"`
+}
+
+// Object holds the attributes that rotatord reads of an aws_instance, an
+// aws_ebs_volume or an aws_volume_attachment. An unknown value is empty.
+type Object struct {
+	ID   string
+	Zone string
+
+	// Of an instance.
+	AMI          string
+	InstanceType string
+	Subnet       string
+	PrivateIP    string
+	Interfaces   []string          // ids of network interfaces made beforehand
+	Tags         map[string]string // tags_all, as far as it is known
+	RootSizeGiB  int
+	InlineDisks  []string // devices of ebs_block_device blocks
+	NoDevices    []string // devices that an ephemeral_block_device block suppresses
+
+	// Of an attachment.
+	InstanceID string
+	VolumeID   string
+	Device     string
+}
+
+// The resource types that the guard tells apart.
+const (
+	InstanceType   = "aws_instance"
+	VolumeType     = "aws_ebs_volume"
+	AttachmentType = "aws_volume_attachment"
+)
+
+// Find returns the change of the current object at an address.
+func (p Plan) Find(address string) (Change, bool) {
+	for _, c := range p.Changes {
+		if c.Address == address && !c.Deposed {
+			return c, true
+		}
+	}
+	return Change{}, false
+}
+
+// PlanError is a plan that Terraform itself rejected.
+type PlanError struct{ Diagnostics []Diagnostic }
+
+// Diagnostic is one error that Terraform reported.
+type Diagnostic struct {
+	Summary string
+	Detail  string
+	Address string
+	File    string
+	Line    int
+}
+
+func (e *PlanError) Error() string {
+	lines := make([]string, len(e.Diagnostics))
+	for i, d := range e.Diagnostics {
+		lines[i] = strings.TrimSuffix(d.Summary+": "+d.Detail, ": ")
+	}
+	return "terraform plan failed: " + strings.Join(lines, "; ")
+}

@@ -1,0 +1,132 @@
+// Package inventory joins Terraform state with live EC2 into members and their volumes.
+package inventory
+
+import "time"
+
+// State is the part of a Terraform state that rotatord reads. It holds no secrets.
+type State struct {
+	Lineage     string
+	Serial      uint64
+	Instances   []StateInstance
+	Attachments []Attachment
+	Volumes     []StateVolume
+}
+
+// StateInstance is a managed aws_instance.
+type StateInstance struct {
+	Address  string
+	ID       string
+	AMI      string
+	Zone     string
+	ARN      string // names the account and the region
+	Provider string // such as provider["registry.terraform.io/hashicorp/aws"].west
+	Tainted  bool
+	Deposed  bool
+}
+
+// StateVolume is a managed aws_ebs_volume.
+type StateVolume struct {
+	Address string
+	ID      string
+}
+
+// Attachment is a managed aws_volume_attachment.
+type Attachment struct {
+	Address    string `json:"address"`
+	VolumeID   string `json:"volume_id"`
+	InstanceID string `json:"instance_id"`
+	Device     string `json:"device"`
+}
+
+// Power is the state of an instance in EC2.
+type Power string
+
+const (
+	Unseen       Power = "" // EC2 does not list it: long gone, or too new
+	Pending      Power = "pending"
+	Running      Power = "running"
+	Stopping     Power = "stopping"
+	Stopped      Power = "stopped"
+	ShuttingDown Power = "shutting-down"
+	Terminated   Power = "terminated"
+)
+
+// Instance is an instance as EC2 reports it.
+type Instance struct {
+	ID           string
+	AMI          string
+	Power        Power
+	Zone         string
+	Subnet       string
+	VPC          string
+	PrivateIP    string
+	Type         string
+	Architecture string
+	BootMode     string // the one in use: "legacy-bios" or "uefi"
+	Spot         bool
+	Launched     time.Time
+	Tags         map[string]string
+	RootDevice   string
+	Disks        []Disk // every EBS mapping but the root
+}
+
+// Alive reports whether the instance runs or could be started.
+func (i Instance) Alive() bool {
+	return i.Power != Unseen && i.Power != ShuttingDown && i.Power != Terminated
+}
+
+// Disk is a block device mapping of a live instance.
+type Disk struct {
+	Device              string
+	VolumeID            string
+	Status              string // attaching, attached or detaching
+	DeleteOnTermination bool
+}
+
+// Volume is an EBS volume as EC2 reports it.
+type Volume struct {
+	ID      string
+	State   string   // such as available or in-use
+	Holders []Holder // more than one only with Multi-Attach
+}
+
+// Holder is an instance that a volume is attached to.
+type Holder struct {
+	InstanceID string
+	Status     string // attaching, attached, detaching or busy
+}
+
+// Attached is the Status of a Disk or a Holder once the volume is usable.
+const Attached = "attached"
+
+// Target is an instance's registration in a load balancer's target group.
+type Target struct {
+	Group string `json:"group"` // the ARN
+	ByIP  bool   `json:"by_ip,omitempty"`
+	Port  int32  `json:"port,omitempty"`
+	// Problem says why the target is not serving. It is empty for a healthy
+	// one, and where the group has no health to report.
+	Problem  string `json:"-"`
+	Draining bool   `json:"-"`
+}
+
+// Member is one place in a fleet. Its key outlives its instances.
+type Member struct {
+	Key      string
+	Address  string
+	Provider string
+	ARN      string
+	Tainted  bool
+	// Instance is what EC2 reports. If it reports nothing, only ID, AMI and
+	// Zone are set, from the state.
+	Instance    Instance
+	Attachments []Attachment // its data volumes, by device
+}
+
+// Fleet is what the state and EC2 say of a fleet at one moment.
+type Fleet struct {
+	Members []Member // by key, numbers in their order
+	State   State
+	// Live holds the members' instances, the parked ones, and any others asked for.
+	Live map[string]Instance
+}

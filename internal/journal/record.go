@@ -1,0 +1,211 @@
+// Package journal saves the progress of rotations, and the locks that keep two
+// of them off one Terraform state.
+package journal
+
+import (
+	"time"
+
+	"github.com/rotatord/rotatord/internal/config"
+	"github.com/rotatord/rotatord/internal/guard"
+	"github.com/rotatord/rotatord/internal/inventory"
+	"github.com/rotatord/rotatord/internal/tfvars"
+)
+
+// Rotation is the saved intent and progress of an open rotation.
+type Rotation struct {
+	ID      string    `json:"id"`
+	Target  string    `json:"target"`
+	By      string    `json:"by"`
+	Started time.Time `json:"started"`
+	// Previous is the new variable's value to go back to.
+	Previous string `json:"previous"`
+	// From holds the AMI that each member ran before its batch.
+	From map[string]string `json:"from"`
+	// Back says that the rotation now returns its members to From.
+	Back bool `json:"back,omitempty"`
+	// Failure is why the rotation is being ended. Its last batch is undone first.
+	Failure string `json:"failure,omitempty"`
+
+	// Baseline is what a plan showed before the rotation, and Rehearsed what
+	// the rotation as a whole adds to that.
+	Baseline  []guard.Change `json:"baseline,omitempty"`
+	Rehearsed []guard.Change `json:"rehearsed,omitempty"`
+	// StaleOutputs says that the baseline had output changes of its own.
+	StaleOutputs bool `json:"stale_outputs,omitempty"`
+
+	// Written is what tfvars held after rotatord's last write, and Writing is
+	// the write that it has begun. Anything else in the file is a person's edit.
+	Written tfvars.Values  `json:"written"`
+	Writing *tfvars.Values `json:"writing,omitempty"`
+
+	Batch   *Batch    `json:"batch,omitempty"`
+	Batches int       `json:"batches"` // finished
+	Rotated []Rotated `json:"rotated,omitempty"`
+	// Unproven says that something has changed since a full plan last showed convergence.
+	Unproven bool  `json:"unproven,omitempty"`
+	Approved bool  `json:"approved,omitempty"`
+	Hold     *Hold `json:"hold,omitempty"`
+
+	// LockID is the last Terraform state lock that rotatord tried to take.
+	LockID string `json:"lock_id,omitempty"`
+}
+
+// Step names one idempotent action of a rotation.
+type Step string
+
+// Batch is the members that are being moved now.
+type Batch struct {
+	Number   int             `json:"number"`
+	Strategy config.Strategy `json:"strategy"`
+	Started  time.Time       `json:"started"`
+	Moves    []Move          `json:"moves"`
+	// Doing is saved before its step starts. Done is the last step that ended.
+	Doing Step `json:"doing,omitempty"`
+	Done  Step `json:"done,omitempty"`
+	// Undo says why the batch is going back to where it started.
+	Undo string `json:"undo,omitempty"`
+	// Touched says that a member may have been taken out of service.
+	Touched bool `json:"touched,omitempty"`
+	// Loose lists detached volumes whose member only Terraform knows, after a journal was lost.
+	Loose []string `json:"loose,omitempty"`
+	// Changes is what a surge's rehearsal showed besides the instances.
+	Changes []guard.Change `json:"changes,omitempty"`
+	// Launches lists the applies that may have left an instance outside the state.
+	Launches []Launch `json:"launches,omitempty"`
+}
+
+// Move is one member's part in a batch.
+type Move struct {
+	Key     string `json:"key"`
+	Address string `json:"address"`
+	FromAMI string `json:"from_ami"`
+	ToAMI   string `json:"to_ami"`
+	// Original is the instance that the member had when the batch began.
+	Original   string `json:"original"`
+	OriginalIP string `json:"original_ip,omitempty"`
+	// Twin is the instance that a surge launched beside Original.
+	Twin        string                 `json:"twin,omitempty"`
+	Volumes     []inventory.Attachment `json:"volumes,omitempty"`
+	Targets     []inventory.Target     `json:"targets,omitempty"`
+	Snapshotted bool                   `json:"snapshotted,omitempty"`
+
+	Out      time.Time `json:"out,omitzero"` // when the drain began
+	Stopped  time.Time `json:"stopped,omitzero"`
+	Attached time.Time `json:"attached,omitzero"`
+	Healthy  time.Time `json:"healthy,omitzero"`
+}
+
+// Launch is what it takes to recognise the instances of an apply that was
+// killed before it could record them.
+type Launch struct {
+	At    time.Time    `json:"at"`
+	Specs []LaunchSpec `json:"specs"`
+	// Known lists the instances that matched before the apply.
+	Known []string `json:"known,omitempty"`
+}
+
+// LaunchSpec is a planned instance. An empty Subnet matches any.
+type LaunchSpec struct {
+	AMI    string            `json:"ami"`
+	Subnet string            `json:"subnet,omitempty"`
+	Tags   map[string]string `json:"tags,omitempty"`
+}
+
+// Rotated is a member whose batch has finished.
+type Rotated struct {
+	Key         string `json:"key"`
+	FromAMI     string `json:"from_ami"`
+	ToAMI       string `json:"to_ami"`
+	OldInstance string `json:"old_instance"`
+	NewInstance string `json:"new_instance"`
+	// Gap runs from the stop until the volumes were seen attached again, and
+	// Out from the drain until the member was healthy.
+	Gap time.Duration `json:"gap_ns"`
+	Out time.Duration `json:"out_ns"`
+}
+
+// Outcome is how a run or a rotation ended.
+type Outcome string
+
+// These end a rotation, and go into the history.
+const (
+	Finished   Outcome = "finished"
+	Staged     Outcome = "staged"
+	RolledBack Outcome = "rolled-back" // a batch failed and was undone
+	Reverted   Outcome = "reverted"    // on request
+	Cancelled  Outcome = "cancelled"
+)
+
+// These leave a rotation open, as the reason of its Hold.
+const (
+	Limited       Outcome = "limited" // by --batches or --member
+	Paused        Outcome = "paused"
+	NeedsApproval Outcome = "needs-approval"
+	OutsideWindow Outcome = "outside-window"
+	Halted        Outcome = "halted"
+)
+
+// These end a run, and are never saved.
+const (
+	UpToDate    Outcome = "up-to-date"
+	Refused     Outcome = "refused"
+	Declined    Outcome = "declined"
+	InReview    Outcome = "in-review"
+	Busy        Outcome = "busy"
+	Interrupted Outcome = "interrupted" // by a signal
+	Failed      Outcome = "failed"      // by an error that the next run may get past
+)
+
+// Hold is why an open rotation is not moving. An open rotation without one is
+// running, or was interrupted.
+type Hold struct {
+	Outcome Outcome   `json:"outcome"`
+	Reason  string    `json:"reason"`
+	Since   time.Time `json:"since"`
+}
+
+// Entry is a rotation that has ended.
+type Entry struct {
+	ID       string    `json:"id"`
+	Target   string    `json:"target"`
+	Previous string    `json:"previous"`
+	By       string    `json:"by"`
+	Started  time.Time `json:"started"`
+	Ended    time.Time `json:"ended"`
+	Outcome  Outcome   `json:"outcome"`
+	Reason   string    `json:"reason,omitempty"`
+	Rotated  []Rotated `json:"rotated,omitempty"`
+}
+
+// Rejection is an AMI that discovery passes over until someone names it.
+type Rejection struct {
+	AMI    string    `json:"ami"`
+	Reason string    `json:"reason"`
+	At     time.Time `json:"at"`
+}
+
+// Wish is what a person asked of a rotation that another process may be running.
+type Wish struct {
+	Rotation string `json:"rotation,omitempty"` // the id; empty pauses a fleet that has no open rotation
+	Pause    bool   `json:"pause,omitempty"`
+	Cancel   bool   `json:"cancel,omitempty"`
+	By       string `json:"by,omitempty"`
+}
+
+// Note is what was last seen of a fleet, so that an idle tick needs no Terraform.
+type Note struct {
+	// Checked is when a run last found out whether there was work to do.
+	Checked time.Time `json:"checked,omitzero"`
+	// Succeeded is when a run last ended with nobody behind.
+	Succeeded time.Time `json:"succeeded,omitzero"`
+	Members   []Seen    `json:"members,omitempty"`
+}
+
+// Seen is a member in a Note.
+type Seen struct {
+	Key        string    `json:"key"`
+	InstanceID string    `json:"instance_id"`
+	AMI        string    `json:"ami"`
+	AMICreated time.Time `json:"ami_created,omitzero"`
+	Behind     bool      `json:"behind,omitempty"`
+}

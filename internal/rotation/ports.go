@@ -1,0 +1,204 @@
+// Package rotation decides a fleet's batches and runs their steps.
+//
+// Everything is one loop: look, decide, save, act, look again. Next is the
+// pure decision, and every action is safe to repeat, so a first run, a resume
+// after a crash, a rollback and a surge need no code paths of their own. The
+// outside world is reached only through the interfaces in this file.
+package rotation
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/rotatord/rotatord/internal/config"
+	"github.com/rotatord/rotatord/internal/guard"
+	"github.com/rotatord/rotatord/internal/image"
+	"github.com/rotatord/rotatord/internal/inventory"
+	"github.com/rotatord/rotatord/internal/journal"
+	"github.com/rotatord/rotatord/internal/tfvars"
+)
+
+// Terraform runs Terraform in a fleet's directory and workspace. When a context
+// ends, the process is gone before the call returns.
+type Terraform interface {
+	State(ctx context.Context) (inventory.State, error)
+	// Plan may be called for several rehearsals at once. A plan that Terraform
+	// rejects gives a *guard.PlanError.
+	Plan(ctx context.Context, req PlanRequest) (SavedPlan, error)
+	// Apply gives up with ErrApplyTimeout, and reports an unsaved state as *UnsavedStateError.
+	Apply(ctx context.Context, plan SavedPlan) error
+	// Discard removes a plan's files, which hold secrets.
+	Discard(plan SavedPlan)
+	// Move and Forget are `state mv` and `state rm`.
+	Move(ctx context.Context, from, to string) error
+	Forget(ctx context.Context, addresses []string) error
+	// OnLock names a function that hears the id of each state lock before
+	// Terraform takes it. A lock that is in the way gives a *LockedError.
+	OnLock(func(id string))
+	Unlock(ctx context.Context, id string) error
+}
+
+// PlanRequest describes a plan.
+type PlanRequest struct {
+	// Rehearsal marks a plan that is never applied. It takes no lock and keeps no file.
+	Rehearsal bool
+	// Override replaces the two variables through a temporary var file.
+	Override *tfvars.Values
+	Replace  []string
+	Targets  []string
+}
+
+// SavedPlan is a plan together with what it takes to apply it.
+type SavedPlan struct {
+	guard.Plan
+	Handle string // meaningful only to the Terraform that made it
+}
+
+// ErrApplyTimeout means that an apply was interrupted at its deadline.
+var ErrApplyTimeout = errors.New("terraform apply passed its deadline")
+
+// LockedError means that somebody holds the state lock.
+type LockedError struct{ ID, Who string }
+
+func (e *LockedError) Error() string {
+	return fmt.Sprintf("the Terraform state is locked by %s (lock %s)", e.Who, e.ID)
+}
+
+// UnsavedStateError means that Terraform left its state in File, as it could
+// not write it to the backend. Every call gives it for as long as the file exists.
+type UnsavedStateError struct{ File, Push string }
+
+func (e *UnsavedStateError) Error() string {
+	return fmt.Sprintf("Terraform could not save its state, and left it in %s; run `%s`, then remove the file", e.File, e.Push)
+}
+
+// Cloud acts on EC2 and its load balancers. No call waits for its effect, and
+// no description fails on an id that does not exist: it leaves it out.
+type Cloud interface {
+	Instances(ctx context.Context, ids []string) ([]inventory.Instance, error)
+	// InstancesOf lists the instances of these AMIs that are not terminated.
+	InstancesOf(ctx context.Context, amis []string) ([]inventory.Instance, error)
+	Volumes(ctx context.Context, ids []string) ([]inventory.Volume, error)
+	// Images includes deprecated and disabled ones.
+	Images(ctx context.Context, ids []string) ([]image.Image, error)
+	// Impaired says, by instance, why its status checks do not all pass.
+	Impaired(ctx context.Context, ids []string) (map[string]string, error)
+
+	Stop(ctx context.Context, ids []string) error // never by force
+	Start(ctx context.Context, ids []string) error
+	Terminate(ctx context.Context, ids []string) error
+	Detach(ctx context.Context, volumeID, instanceID string) error // never by force
+	Attach(ctx context.Context, volumeID, instanceID, device string) error
+
+	// Targets lists, by instance id, the target groups that the instances are in.
+	Targets(ctx context.Context, of []inventory.Instance) (map[string][]inventory.Target, error)
+	Register(ctx context.Context, instance inventory.Instance, in inventory.Target) error
+	Deregister(ctx context.Context, instance inventory.Instance, from inventory.Target) error
+
+	// Snapshot starts a snapshot of each volume that has none in this set yet.
+	Snapshot(ctx context.Context, set SnapshotSet, volumes []inventory.Attachment) error
+	// Snapshots lists those that rotatord made of these volumes for a fleet.
+	Snapshots(ctx context.Context, fleet string, volumeIDs []string) ([]Snapshot, error)
+	DeleteSnapshot(ctx context.Context, id string) error
+}
+
+// SnapshotSet names the snapshots of one member in one rotation.
+type SnapshotSet struct{ Fleet, Member, Rotation string }
+
+// Snapshot is one that rotatord made.
+type Snapshot struct {
+	ID      string
+	Set     SnapshotSet
+	Started time.Time
+	State   string // pending, completed or error
+}
+
+// Variables is a fleet's tfvars file, and the repository that it may be in.
+type Variables interface {
+	// Sync brings the checkout to the remote's head, and publishes urgent
+	// edits that are still local. It reports whether any file changed.
+	Sync(ctx context.Context) (changed bool, err error)
+	Read() (tfvars.Values, error)
+	// Write makes and publishes an edit, or leaves the values as they were. It
+	// gives tfvars.ErrStale, with the checkout brought up to date, if the file
+	// does not hold edit.From or the remote has moved.
+	Write(ctx context.Context, edit tfvars.Edit) error
+}
+
+// Reviewer offers an edit for review instead of making it.
+type Reviewer interface {
+	// Propose returns the branch that holds the edit. It is safe to repeat.
+	Propose(ctx context.Context, edit tfvars.Edit) (branch string, err error)
+}
+
+// Finder finds the newest image that qualifies and is not among the rejected.
+type Finder interface {
+	Newest(ctx context.Context, rejected []string) (image.Choice, error)
+}
+
+// Probes runs the checks and hooks of a fleet's settings.
+type Probes interface {
+	// Check runs every check once, and returns the first that fails.
+	Check(ctx context.Context, s Subject) error
+	Hook(ctx context.Context, point config.HookPoint, s Subject) error
+	// Last runs last_command, and returns the keys that it prints.
+	Last(ctx context.Context) ([]string, error)
+}
+
+// Subject is the member that a check or a hook is about.
+type Subject struct {
+	Member        string
+	Instance      inventory.Instance
+	VolumeIDs     []string
+	OldInstanceID string // both empty outside a batch
+	OldPrivateIP  string
+}
+
+// Inspector looks for hazards that no single plan shows as a change.
+type Inspector interface {
+	Inspect(ctx context.Context, in Inspection) ([]guard.Finding, error)
+}
+
+// Inspection is what is known of a rotation before it starts.
+type Inspection struct {
+	Fleet inventory.Fleet
+	// Rotating lists the members that would be replaced.
+	Rotating []inventory.Member
+	// Target has no ID when there is no image to move to.
+	Target image.Image
+	// Whole is the rehearsal that replaces all of Rotating. If Terraform
+	// rejected it, it is empty and Rejected says why.
+	Whole    guard.Plan
+	Rejected *guard.PlanError
+	// Findings holds what the guard found. Inspect returns them among its own,
+	// with file and line added where it can.
+	Findings []guard.Finding
+}
+
+// Journal is a fleet's part of the store.
+type Journal interface {
+	// Load returns the open rotation, or nil. A journal that cannot be read
+	// gives journal.ErrTorn, until a Save replaces it.
+	Load(ctx context.Context) (*journal.Rotation, error)
+	// Save is durable when it returns. Nil closes the rotation.
+	Save(ctx context.Context, r *journal.Rotation) error
+	// History is oldest first. Record replaces an entry with the same id.
+	History(ctx context.Context) ([]journal.Entry, error)
+	Record(ctx context.Context, e journal.Entry) error
+	Rejected(ctx context.Context) ([]journal.Rejection, error)
+	SetRejected(ctx context.Context, all []journal.Rejection) error
+	// Wish and SetWish need no lock.
+	Wish(ctx context.Context) (journal.Wish, error)
+	SetWish(ctx context.Context, w journal.Wish) error
+	Note(ctx context.Context) (journal.Note, error)
+	SetNote(ctx context.Context, n journal.Note) error
+}
+
+// Clock is time, which the simulation replaces.
+type Clock interface {
+	Now() time.Time
+	// Sleep returns the context's error if that ends first.
+	Sleep(ctx context.Context, d time.Duration) error
+}

@@ -1,0 +1,104 @@
+package rotation
+
+import (
+	"github.com/rotatord/rotatord/internal/guard"
+	"github.com/rotatord/rotatord/internal/image"
+	"github.com/rotatord/rotatord/internal/journal"
+)
+
+// Verb is what a run is asked to do.
+type Verb string
+
+const (
+	// Now starts a rotation or continues one, unless it waits for a person.
+	Now Verb = "now"
+	// Tick is a scheduled Now. When the last run left nobody behind and there
+	// is no new image, it does not start Terraform.
+	Tick Verb = "tick"
+	// Continue goes on with a rotation that was interrupted or waits for a window, and starts none.
+	Continue Verb = "continue"
+	// Resume lifts a pause or a halt, gives approval, and goes on.
+	Resume Verb = "resume"
+	// Rollback returns the members of the open or the last rotation to their old AMIs.
+	Rollback Verb = "rollback"
+	// Cancel ends the open rotation between batches, and keeps the pins.
+	Cancel Verb = "cancel"
+)
+
+// Request is one run's task.
+type Request struct {
+	Verb    Verb     `json:"verb"`
+	AMI     string   `json:"ami,omitempty"`
+	Batches *int     `json:"batches,omitempty"` // nil: all
+	Members []string `json:"members,omitempty"`
+	// By names who asked. Only a daemon's own runs are not a person's.
+	By string `json:"by,omitempty"`
+
+	// Confirm, if set, is asked before the first change.
+	Confirm func(Preview) bool `json:"-"`
+	// Stop, once closed, ends the run at the next point where every member has
+	// its instance and its volumes. Ending the run's context ends it at once.
+	Stop <-chan struct{} `json:"-"`
+}
+
+// Preview is what a run would do.
+type Preview struct {
+	Fleet      string             `json:"fleet"`
+	Strategy   string             `json:"strategy"`
+	Target     image.Image        `json:"target"`
+	PassedOver []image.PassedOver `json:"passed_over,omitempty"`
+	// Rotation is the id of the open rotation that the run would continue.
+	Rotation string            `json:"rotation,omitempty"`
+	Back     bool              `json:"back,omitempty"`
+	Batches  [][]PlannedMember `json:"batches"`
+	// Left lists the members that are behind, and that this run would leave so.
+	Left       []string        `json:"left,omitempty"`
+	Dependents []guard.Change  `json:"dependents"`
+	Pending    []guard.Change  `json:"pending"`
+	Findings   []guard.Finding `json:"findings"`
+}
+
+// PlannedMember is a member in a Preview.
+type PlannedMember struct {
+	Key        string   `json:"key"`
+	InstanceID string   `json:"instance_id"`
+	Zone       string   `json:"zone"`
+	FromAMI    string   `json:"from_ami"`
+	ToAMI      string   `json:"to_ami"`
+	VolumeIDs  []string `json:"volume_ids"`
+}
+
+// Status is a fleet as it is now.
+type Status struct {
+	Fleet   string         `json:"fleet"`
+	Target  image.Image    `json:"target"` // of the open rotation, or else the newest that qualifies
+	Members []MemberStatus `json:"members"`
+	// Rotation is the open rotation, if there is one.
+	Rotation *Progress           `json:"rotation,omitempty"`
+	Paused   bool                `json:"paused"`
+	Rejected []journal.Rejection `json:"rejected,omitempty"`
+}
+
+// MemberStatus is a member in a Status.
+type MemberStatus struct {
+	Key        string      `json:"key"`
+	Address    string      `json:"address"`
+	InstanceID string      `json:"instance_id"`
+	State      string      `json:"state"`
+	Zone       string      `json:"zone"`
+	AMI        image.Image `json:"ami"`
+	VolumeIDs  []string    `json:"volume_ids"`
+	Pinned     bool        `json:"pinned"`
+	Behind     bool        `json:"behind"`
+}
+
+// Progress is how far an open rotation has come.
+type Progress struct {
+	ID      string        `json:"id"`
+	By      string        `json:"by"`
+	Back    bool          `json:"back,omitempty"`
+	Rotated []string      `json:"rotated"`
+	Batch   []string      `json:"batch,omitempty"` // the keys in flight
+	Step    journal.Step  `json:"step,omitempty"`
+	Hold    *journal.Hold `json:"hold,omitempty"`
+}
