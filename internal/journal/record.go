@@ -147,13 +147,15 @@ const (
 
 // These end a run, and are never saved.
 const (
-	UpToDate    Outcome = "up-to-date"
-	Refused     Outcome = "refused"
-	Declined    Outcome = "declined"
-	InReview    Outcome = "in-review"
-	Busy        Outcome = "busy"
-	Interrupted Outcome = "interrupted" // by a signal
-	Failed      Outcome = "failed"      // by an error that the next run may get past
+	UpToDate     Outcome = "up-to-date"
+	Refused      Outcome = "refused"
+	Invalid      Outcome = "invalid" // the request names something that does not exist
+	Declined     Outcome = "declined"
+	AwaitsPerson Outcome = "awaits-person" // an earlier run halted
+	InReview     Outcome = "in-review"
+	Busy         Outcome = "busy"
+	Interrupted  Outcome = "interrupted" // by a signal
+	Failed       Outcome = "failed"      // by an error that the next run may get past
 )
 
 // Hold is why an open rotation is not moving. An open rotation without one is
