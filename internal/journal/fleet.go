@@ -1,0 +1,129 @@
+package journal
+
+import (
+	"context"
+	"errors"
+	"slices"
+)
+
+// The history loses its oldest entries beyond either bound.
+const (
+	maxEntries = 200
+	maxRotated = 20_000 // members, over all entries
+)
+
+// Fleet is one fleet's documents. A write whose context derives from a Lease's
+// fails with ErrLeaseLost once another host has taken that lease.
+type Fleet struct {
+	backend Backend
+	folder  string
+	// former is where the documents were before the store was shared, or nil.
+	former *dir
+}
+
+func (f *Fleet) rotation() document[*Rotation] {
+	return document[*Rotation]{f.backend, f.folder + "/rotation.json"}
+}
+
+func (f *Fleet) history() document[[]Entry] {
+	return document[[]Entry]{f.backend, f.folder + "/history.json"}
+}
+
+func (f *Fleet) rejected() document[[]Rejection] {
+	return document[[]Rejection]{f.backend, f.folder + "/rejected.json"}
+}
+
+func (f *Fleet) wish() document[Wish] { return document[Wish]{f.backend, f.folder + "/wish.json"} }
+func (f *Fleet) note() document[Note] { return document[Note]{f.backend, f.folder + "/note.json"} }
+
+// Load returns the open rotation, or nil. A damaged one gives ErrTorn.
+func (f *Fleet) Load(ctx context.Context) (*Rotation, error) {
+	if f.former != nil && leaseIn(ctx) != nil {
+		if err := f.carryOver(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return lookUp(ctx, f.rotation(), f.former)
+}
+
+// Save is durable when it returns. Nil closes the rotation.
+func (f *Fleet) Save(ctx context.Context, r *Rotation) error { return f.rotation().set(ctx, r) }
+
+// History returns the rotations that have ended, oldest first. A damaged
+// history gives ErrTorn, until Record starts a new one.
+func (f *Fleet) History(ctx context.Context) ([]Entry, error) {
+	return lookUp(ctx, f.history(), f.former)
+}
+
+// Record adds an entry to the history, or replaces the one with the same id.
+func (f *Fleet) Record(ctx context.Context, e Entry) error {
+	return f.history().update(ctx, func(all []Entry) []Entry {
+		if i := indexOf(all, e.ID); i >= 0 {
+			all[i] = e
+		} else {
+			all = append(all, e)
+		}
+		return bounded(all)
+	})
+}
+
+// Rejected returns the AMIs that discovery passes over. A damaged list gives
+// ErrTorn: to read it as empty would roll a bad image out again.
+func (f *Fleet) Rejected(ctx context.Context) ([]Rejection, error) {
+	return lookUp(ctx, f.rejected(), f.former)
+}
+
+// SetRejected replaces the list of rejected AMIs.
+func (f *Fleet) SetRejected(ctx context.Context, all []Rejection) error {
+	return f.rejected().set(ctx, all)
+}
+
+// Wish returns what was last asked for. A damaged wish reads as none.
+func (f *Fleet) Wish(ctx context.Context) (Wish, error) {
+	w, err := lookUp(ctx, f.wish(), f.former)
+	return w, unlessTorn(err)
+}
+
+// SetWish replaces the wish. It needs no lock.
+func (f *Fleet) SetWish(ctx context.Context, w Wish) error { return f.wish().set(ctx, w) }
+
+// Note returns what was last seen of the fleet. A damaged note reads as empty.
+func (f *Fleet) Note(ctx context.Context) (Note, error) {
+	n, err := lookUp(ctx, f.note(), f.former)
+	return n, unlessTorn(err)
+}
+
+// SetNote replaces the note.
+func (f *Fleet) SetNote(ctx context.Context, n Note) error { return f.note().set(ctx, n) }
+
+// lookUp reads a document, or its predecessor that awaits being carried over.
+func lookUp[T any](ctx context.Context, d document[T], former *dir) (T, error) {
+	found, err := d.read(ctx)
+	if err == nil && found.version == "" && former != nil {
+		found, err = document[T]{former, d.name}.read(ctx)
+	}
+	return found.value, err
+}
+
+func unlessTorn(err error) error {
+	if errors.Is(err, ErrTorn) {
+		return nil
+	}
+	return err
+}
+
+func indexOf(history []Entry, id string) int {
+	return slices.IndexFunc(history, func(e Entry) bool { return e.ID == id })
+}
+
+// bounded always keeps the newest entry, which a rollback needs.
+func bounded(history []Entry) []Entry {
+	rotated := 0
+	for i, e := range slices.Backward(history) {
+		rotated += len(e.Rotated)
+		if kept := len(history) - i; kept > maxEntries || kept > 1 && rotated > maxRotated {
+			return history[i+1:]
+		}
+	}
+	return history
+}
