@@ -1,0 +1,155 @@
+package term
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/rotatord/rotatord/internal/journal"
+	"github.com/rotatord/rotatord/internal/rotation"
+)
+
+// Timetable is when a fleet runs by itself.
+type Timetable struct {
+	Schedule string `json:"schedule,omitempty"`
+	// NextRun is set only while a daemon is there to keep it.
+	NextRun time.Time `json:"next_run,omitzero"`
+}
+
+// Status writes a fleet as it is now.
+func (p *Printer) Status(s rotation.Status, t Timetable) {
+	pg := p.page()
+	pg.add(span{s.Fleet + ": ", strong}, standing(s))
+	pg.blank()
+	if s.Target.ID != "" {
+		pg.field("Target", plain, p.image(s.Target))
+	}
+	if s.Rotation != nil {
+		pg.progress(*s.Rotation)
+	}
+	if s.Paused {
+		pg.field("Paused", caution, "no batch starts until `rotate resume "+s.Fleet+"`")
+	}
+	label := "Rejected"
+	for _, r := range s.Rejected {
+		pg.field(label, plain, fmt.Sprintf("%s, %s ago: %s", r.AMI, p.age(r.At), r.Reason))
+		label = ""
+	}
+	switch {
+	case t.Schedule == "":
+		pg.field("Next run", plain, "on demand only")
+	case t.NextRun.IsZero():
+		pg.field("Next run", plain, fmt.Sprintf("no daemon on this host runs its schedule (%s)", t.Schedule))
+	default:
+		pg.field("Next run", plain, fmt.Sprintf("%s, in %s (%s)", p.date(t.NextRun), roughly(t.NextRun.Sub(p.Now())), t.Schedule))
+	}
+
+	var rows []line
+	for _, m := range s.Members {
+		power := span{m.State, plain}
+		if m.State != "running" {
+			power.style = bad
+		}
+		if m.State == "" {
+			power.text = "missing"
+		}
+		rows = append(rows, line{
+			{m.Key, strong}, position(m, s.Rotation), {m.AMI.ID, plain}, {p.age(m.AMI.Created), plain},
+			power, {m.InstanceID, plain}, {m.Zone, plain}, volumes(m.VolumeIDs),
+		})
+	}
+	if len(rows) > 0 {
+		pg.blank()
+		pg.table([]string{"MEMBER", "STATUS", "AMI", "AGE", "STATE", "INSTANCE", "ZONE", "VOLUMES"}, rows)
+	}
+	pg.flush()
+}
+
+func standing(s rotation.Status) span {
+	behind := 0
+	for _, m := range s.Members {
+		if m.Behind {
+			behind++
+		}
+	}
+	figure := fmt.Sprintf("%d of %s behind", behind, count(len(s.Members), "member"))
+	switch {
+	case s.Rotation != nil && s.Rotation.Hold != nil:
+		v := verdict(s.Rotation.Hold.Outcome)
+		return span{v.text + ", " + figure, v.style}
+	case s.Rotation != nil && s.Rotation.Back:
+		return span{"rollback under way", caution}
+	case s.Rotation != nil:
+		return span{"rotation under way, " + figure, caution}
+	case behind > 0:
+		return span{figure, caution}
+	}
+	return span{"up to date, " + count(len(s.Members), "member"), good}
+}
+
+func (pg *page) progress(r rotation.Progress) {
+	pg.field("Rotation", plain, fmt.Sprintf("%s by %s, %s moved so far", r.ID, r.By, count(len(r.Rotated), "member")))
+	if len(r.Batch) > 0 {
+		doing := some(r.Batch)
+		if r.Step != "" {
+			doing += ": " + pg.Describe(r.Step)
+		}
+		pg.field("In flight", plain, doing)
+	}
+	if r.Hold != nil {
+		pg.field("Held", plain, fmt.Sprintf("for %s: %s", pg.age(r.Hold.Since), r.Hold.Reason))
+	}
+}
+
+func position(m rotation.MemberStatus, r *rotation.Progress) span {
+	switch {
+	case r != nil && slices.Contains(r.Batch, m.Key):
+		return span{"in flight", accent}
+	case m.Behind && m.Pinned:
+		return span{"behind, pinned", caution}
+	case m.Behind:
+		return span{"behind", caution}
+	case m.Pinned:
+		return span{"pinned", plain}
+	}
+	return span{"current", good}
+}
+
+// History writes a fleet's past rotations, oldest first, so that the last one ends up by the prompt.
+func (p *Printer) History(fleet string, entries []journal.Entry) {
+	pg := p.page()
+	defer pg.flush()
+	if len(entries) == 0 {
+		pg.add(span{fleet + ": ", strong}, span{"no rotation has ended yet", plain})
+		return
+	}
+	pg.add(span{fleet + ": ", strong}, span{count(len(entries), "rotation"), plain})
+	for _, e := range entries {
+		pg.blank()
+		pg.add(pad(2), span{p.date(e.Started), strong}, pad(2), verdict(e.Outcome),
+			span{fmt.Sprintf(" after %s, by %s", took(e.Ended.Sub(e.Started)), e.By), plain})
+		amis := e.Target
+		if e.Previous != "" && e.Previous != e.Target {
+			amis = e.Previous + " -> " + e.Target
+		}
+		pg.add(pad(4), span{amis, plain}, pad(2), span{e.ID, faint})
+		if len(e.Rotated) > 0 {
+			moved := "Moved " + some(keys(e.Rotated))
+			if longest := longestGap(e.Rotated); longest > 0 {
+				moved += "; longest gap " + took(longest)
+			}
+			pg.prose(line{pad(4)}, plain, moved)
+		}
+		if e.Reason != "" {
+			pg.prose(line{pad(4)}, plain, e.Reason)
+		}
+	}
+}
+
+func longestGap(members []journal.Rotated) time.Duration {
+	var longest time.Duration
+	for _, m := range members {
+		longest = max(longest, m.Gap)
+	}
+	return longest
+}
