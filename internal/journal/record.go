@@ -19,12 +19,16 @@ type Rotation struct {
 	Started time.Time `json:"started"`
 	// Previous is the new variable's value to go back to.
 	Previous string `json:"previous"`
-	// From holds the AMI that each member ran before its batch.
-	From map[string]string `json:"from"`
-	// Back says that the rotation now returns its members to From.
-	Back bool `json:"back,omitempty"`
-	// Failure is why the rotation is being ended. Its last batch is undone first.
-	Failure string `json:"failure,omitempty"`
+	// Back says that the rotation takes members off Target, each to its AMI in From.
+	Back bool              `json:"back,omitempty"`
+	From map[string]string `json:"from,omitempty"`
+	// Ahead lists the members that run a newer image than Target, and stay on it.
+	Ahead []string `json:"ahead,omitempty"`
+	// Only and Until are --member, and the value of Batches at which --batches ends.
+	Only  []string `json:"only,omitempty"`
+	Until *int     `json:"until,omitempty"`
+	// Ending is how the rotation ends once its last batch is undone.
+	Ending *Hold `json:"ending,omitempty"`
 
 	// Baseline is what a plan showed before the rotation, and Rehearsed what
 	// the rotation as a whole adds to that.
@@ -40,6 +44,7 @@ type Rotation struct {
 
 	Batch   *Batch    `json:"batch,omitempty"`
 	Batches int       `json:"batches"` // finished
+	Undone  int       `json:"undone,omitempty"`
 	Rotated []Rotated `json:"rotated,omitempty"`
 	// Unproven says that something has changed since a full plan last showed convergence.
 	Unproven bool  `json:"unproven,omitempty"`
@@ -81,13 +86,10 @@ type Move struct {
 	FromAMI string `json:"from_ami"`
 	ToAMI   string `json:"to_ami"`
 	// Original is the instance that the member had when the batch began.
-	Original   string `json:"original"`
-	OriginalIP string `json:"original_ip,omitempty"`
-	// Twin is the instance that a surge launched beside Original.
-	Twin        string                 `json:"twin,omitempty"`
-	Volumes     []inventory.Attachment `json:"volumes,omitempty"`
-	Targets     []inventory.Target     `json:"targets,omitempty"`
-	Snapshotted bool                   `json:"snapshotted,omitempty"`
+	Original   string                 `json:"original"`
+	OriginalIP string                 `json:"original_ip,omitempty"`
+	Volumes    []inventory.Attachment `json:"volumes,omitempty"`
+	Targets    []inventory.Target     `json:"targets,omitempty"`
 
 	Out      time.Time `json:"out,omitzero"` // when the drain began
 	Stopped  time.Time `json:"stopped,omitzero"`
@@ -134,6 +136,7 @@ const (
 	RolledBack Outcome = "rolled-back" // a batch failed and was undone
 	Reverted   Outcome = "reverted"    // on request
 	Cancelled  Outcome = "cancelled"
+	Salvaged   Outcome = "salvaged" // put back in service after its journal was lost
 )
 
 // These leave a rotation open, as the reason of its Hold.
@@ -188,8 +191,11 @@ type Rejection struct {
 
 // Wish is what a person asked of a rotation that another process may be running.
 type Wish struct {
-	Rotation string `json:"rotation,omitempty"` // the id; empty pauses a fleet that has no open rotation
-	Pause    bool   `json:"pause,omitempty"`
+	// Pause holds the fleet, whatever its rotation, until it is resumed.
+	Pause bool `json:"pause,omitempty"`
+	// Resume and Cancel are meant for the rotation with this id only.
+	Rotation string `json:"rotation,omitempty"`
+	Resume   bool   `json:"resume,omitempty"`
 	Cancel   bool   `json:"cancel,omitempty"`
 	By       string `json:"by,omitempty"`
 }
@@ -200,7 +206,12 @@ type Note struct {
 	Checked time.Time `json:"checked,omitzero"`
 	// Succeeded is when a run last ended with nobody behind.
 	Succeeded time.Time `json:"succeeded,omitzero"`
-	Members   []Seen    `json:"members,omitempty"`
+	// Settled says that no rotation is open. Without it, a missing journal may be a lost one.
+	Settled bool `json:"settled,omitempty"`
+	// Newest is what discovery found, and Values what tfvars held.
+	Newest  string        `json:"newest,omitempty"`
+	Values  tfvars.Values `json:"values,omitzero"`
+	Members []Seen        `json:"members,omitempty"`
 }
 
 // Seen is a member in a Note.

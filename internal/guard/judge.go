@@ -1,0 +1,213 @@
+package guard
+
+import (
+	"slices"
+
+	"github.com/rotatord/rotatord/internal/inventory"
+)
+
+// Verdict splits a plan into the batch's doing and somebody else's.
+type Verdict struct {
+	Own      []Change
+	Pending  []Change
+	Findings []Finding
+}
+
+// Staging judges the rehearsal of a change of the new variable, which must add
+// nothing to the plan.
+func Staging(patterns inventory.Patterns, before, after Plan) []Finding {
+	var findings []Finding
+	for _, c := range NewSet(before.Changes).Added(after) {
+		_, member := patterns.Key(c.Address)
+		findings = append(findings, stagingChangesPlan(c, member))
+	}
+	// Instances are the cause; what hangs on them would only bury it.
+	if causes := slices.DeleteFunc(slices.Clone(findings), func(f Finding) bool {
+		c, _ := after.Find(f.Address)
+		return c.Type != InstanceType
+	}); len(causes) > 0 {
+		return causes
+	}
+	return findings
+}
+
+// Rehearsal judges a plan of the whole rotation. Whatever it adds to the
+// baseline is the rotation's doing.
+func Rehearsal(s Scope, plan Plan) Verdict {
+	s.Rehearsed = NewSet(s.Baseline.Added(plan))
+	v := Batch(s, plan)
+	// A replacement hides a pending change of the same resource, and would apply it.
+	roles := s.roles()
+	for _, c := range v.Own {
+		was, pending := s.Baseline[c.Address]
+		switch {
+		case !pending:
+		case roles.of(c) != bystander:
+			v.Findings = append(v.Findings, pendingTouchesFleet(was))
+		case !s.Allow.Covers(c.Address):
+			v.Findings = append(v.Findings, pendingNotSeparable(was))
+		}
+	}
+	return v
+}
+
+// Batch judges a full plan. It may be applied if the verdict has neither
+// findings nor pending changes. With only the latter, plan again, targeted at
+// Own, and ask Targeted.
+func Batch(s Scope, plan Plan) Verdict {
+	var v Verdict
+	roles := s.roles()
+	for _, c := range plan.Changes {
+		own, finding := s.judge(roles, c)
+		if finding.Name != "" {
+			v.Findings = append(v.Findings, finding)
+		}
+		if own {
+			v.Own = append(v.Own, c)
+		} else {
+			v.Pending = append(v.Pending, c)
+		}
+	}
+	v.Findings = append(v.Findings, s.omissions(plan)...)
+	return v
+}
+
+// Targeted judges a targeted plan, all of which would be applied. -target takes
+// dependencies by resource and not by instance, so it proves nothing by itself.
+func Targeted(s Scope, plan Plan) []Finding {
+	v := Batch(s, plan)
+	roles := s.roles()
+	for _, c := range v.Pending {
+		switch {
+		case slices.ContainsFunc(v.Findings, func(f Finding) bool { return f.Address == c.Address }):
+		case destroysVolume(c):
+			v.Findings = append(v.Findings, volumeDestroyed(c))
+		case roles.of(c) != bystander || c.Type == VolumeType || !s.Allow.Covers(c.Address):
+			v.Findings = append(v.Findings, pendingNotSeparable(c))
+		}
+	}
+	return v.Findings
+}
+
+// Convergence judges a full plan made between batches. Its findings are what
+// the rotation has left undone, and anything else is pending.
+func Convergence(s Scope, plan Plan) Verdict {
+	var v Verdict
+	roles := s.roles()
+	for _, c := range plan.Changes {
+		_, known := s.Rehearsed[c.Address]
+		ours := s.Rehearsed.Foresaw(c)
+		if role := roles.of(c); role != bystander && role != dataVolume {
+			// Tags that another tool sets on a new instance show as an update.
+			ours = known && c.Action != Update && c.Action != NoOp
+		}
+		if ours && !s.Baseline.Has(c) {
+			v.Findings = append(v.Findings, notConverged(c))
+		} else {
+			v.Pending = append(v.Pending, c)
+		}
+	}
+	return v
+}
+
+// judge says whether a change is the batch's doing, and what is wrong with it.
+func (s Scope) judge(roles roles, c Change) (own bool, wrong Finding) {
+	role := roles.of(c)
+	foreseen := s.Rehearsed.Foresaw(c) && !s.LaunchOnly
+	switch {
+	case c.MovedFrom != "" || c.Importing:
+		return false, moveOrImport(c)
+	case role == batchInstance:
+		return true, s.judgeInstance(roles.byAddress[c.Address], c)
+	case role == batchAttachment && !s.LaunchOnly:
+		return true, judgeAttachment(c)
+	case role == otherMember && s.Underway:
+		return false, Finding{}
+	case role == otherMember && foreseen:
+		return false, otherInstanceChanged(c)
+	case destroysVolume(c) && (foreseen || role == dataVolume && !s.Underway):
+		return false, volumeDestroyed(c)
+	case !foreseen || c.Deposed:
+		if role != bystander && !s.Underway {
+			return false, pendingTouchesFleet(c)
+		}
+		return false, Finding{}
+	case Harmless(c) || c.Type != VolumeType && s.Allow.Covers(c.Address):
+		return true, Finding{}
+	case c.Type == InstanceType || c.Type == AttachmentType:
+		return true, otherInstanceChanged(c)
+	}
+	return true, dependentReplaced(c)
+}
+
+func (s Scope) judgeInstance(e Expected, c Change) Finding {
+	switch {
+	case c.Deposed && slices.Contains(e.Instances, c.Before.ID):
+		return Finding{} // create_before_destroy was cut short after the create
+	case c.Deposed:
+		return deposedObject(c)
+	case e.AMI == "", c.Action == Delete, c.Action == Forget:
+		return pendingTouchesFleet(c)
+	case c.Action != Create && c.Action != Replace:
+		return Finding{} // an omission
+	case c.Action == Replace && !slices.Contains(e.Instances, c.Before.ID):
+		return pendingTouchesFleet(c) // not the instance that will have been stopped
+	case c.After.AMI != e.AMI:
+		return wrongAMI(c, e.AMI)
+	}
+	// A stopped instance reads differently, so only a running one is compared.
+	if was, ok := s.Rehearsed[c.Address]; ok && !s.Underway && c.Action == Replace && len(unforeseen(was, c)) > 0 {
+		c.Action, c.Attrs = Update, unforeseen(was, c)
+		return pendingTouchesFleet(c)
+	}
+	return Finding{}
+}
+
+func judgeAttachment(c Change) Finding {
+	switch {
+	case c.Deposed, c.Action == Create, c.Action == Update:
+	case c.Action != Replace:
+		return attachmentChanged(c)
+	case c.After.VolumeID == "":
+		// The volume is being replaced, and has a finding of its own. If it is
+		// unknown for another reason, omissions reports that.
+	case c.After.VolumeID != c.Before.VolumeID || !inventory.SameDevice(c.After.Device, c.Before.Device):
+		return attachmentChanged(c)
+	}
+	return Finding{}
+}
+
+// omissions finds what a plan should do and does not. Terraform takes a
+// -replace or a -target that matches nothing in silence.
+func (s Scope) omissions(plan Plan) []Finding {
+	planned := NewSet(plan.Changes)
+	accounted := map[string]bool{} // volume ids
+	for _, c := range plan.Changes {
+		switch {
+		case c.Type == AttachmentType && (c.Action == Create || c.Action == Replace) && c.After.InstanceID == "":
+			accounted[c.After.VolumeID] = true // goes to an instance that is yet to be launched
+		case destroysVolume(c):
+			accounted[c.Before.ID] = true
+		}
+	}
+	var findings []Finding
+	for _, e := range s.Batch {
+		if e.AMI == "" {
+			continue
+		}
+		if action := planned[e.Address].Action; action != Create && action != Replace {
+			findings = append(findings, memberNotReplaced(e.Address))
+			continue
+		}
+		for _, a := range e.Volumes {
+			if !s.LaunchOnly && !accounted[a.VolumeID] {
+				findings = append(findings, attachmentNotRestored(e.Address, a))
+			}
+		}
+	}
+	return findings
+}
+
+func destroysVolume(c Change) bool {
+	return c.Type == VolumeType && (c.Action == Delete || c.Action == Replace)
+}
