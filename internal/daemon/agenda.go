@@ -1,0 +1,150 @@
+package daemon
+
+import (
+	"slices"
+	"time"
+
+	"github.com/rotatord/rotatord/internal/config"
+	"github.com/rotatord/rotatord/internal/event"
+	"github.com/rotatord/rotatord/internal/journal"
+	"github.com/rotatord/rotatord/internal/rotation"
+)
+
+const (
+	firstRetry   = time.Minute
+	longestRetry = 30 * time.Minute
+	// windowPause keeps a window that is just closing from causing a busy loop.
+	windowPause = time.Second
+)
+
+// sighting is what a fleet's journal held.
+type sighting struct {
+	note journal.Note
+	open bool   // a torn journal counts as open
+	id   string // of the open rotation
+	hold *journal.Hold
+}
+
+func (s sighting) heldBy(o journal.Outcome) bool { return s.hold != nil && s.hold.Outcome == o }
+
+// agenda decides when a fleet runs next. It does no I/O and reads no clock.
+type agenda struct {
+	schedule string    // the one that due comes from
+	due      time.Time // of the next scheduled tick; zero if there is none
+	// caughtUp says that the time before the daemon's start is accounted for.
+	caughtUp bool
+	// owed says that a tick could not do its work, and is to be repeated; and
+	// needsWindow, that it waits for a window.
+	owed, needsWindow bool
+
+	notBefore time.Time // holds back all but scheduled ticks
+	backoff   time.Duration
+
+	// limits are those that a person put on the rotation limited. Going on with
+	// it must not move more members than they asked for.
+	limits  rotation.Request
+	limited string
+}
+
+func after(f config.Fleet, t time.Time) time.Time {
+	if f.Schedule == nil {
+		return time.Time{}
+	}
+	return f.Schedule.Next(t)
+}
+
+// follow takes in a fleet's settings.
+func (a *agenda) follow(f config.Fleet, now time.Time) {
+	var schedule string
+	if f.Schedule != nil {
+		schedule = f.Schedule.String()
+	}
+	if schedule != a.schedule {
+		a.schedule, a.due, a.owed = schedule, after(f, now), false
+	}
+}
+
+// see takes in a fleet's journal.
+func (a *agenda) see(f config.Fleet, s sighting, now time.Time) {
+	// A fleet that was never checked has missed nothing: installing the daemon
+	// must not start a rotation at noon.
+	if checked := s.note.Checked; !a.caughtUp && f.Schedule != nil && !checked.IsZero() && !checked.After(now) {
+		a.due = after(f, checked)
+		if !f.Calendar.Open(checked) && slices.ContainsFunc(s.note.Members, func(m journal.Seen) bool { return m.Behind }) {
+			a.owed, a.needsWindow = true, true
+		}
+	}
+	a.caughtUp = true
+	if s.open {
+		a.owed = false
+	}
+	if s.heldBy(journal.Halted) && !a.due.After(now) {
+		a.due = after(f, now)
+	}
+}
+
+// next returns the next run and its time, which is zero if none is planned.
+func (a *agenda) next(f config.Fleet, s sighting, now time.Time) (rotation.Request, time.Time) {
+	if s.heldBy(journal.Halted) {
+		return rotation.Request{}, time.Time{}
+	}
+	soonest := now
+	if a.notBefore.After(now) {
+		soonest = a.notBefore
+	}
+	var at time.Time
+	switch {
+	case s.open && s.hold == nil, a.owed && !a.needsWindow:
+		at = soonest
+	case s.heldBy(journal.OutsideWindow), a.owed:
+		at = f.Calendar.NextOpen(soonest)
+	}
+	tick := rotation.Request{Verb: rotation.Tick, By: "schedule"}
+	if at.IsZero() || at.After(now) && !a.due.IsZero() && a.due.Before(at) {
+		return tick, a.due
+	}
+	if !s.open {
+		return tick, at
+	}
+	resume := rotation.Request{Verb: rotation.Continue, By: "daemon"}
+	if s.id != "" && s.id == a.limited {
+		resume.Batches, resume.Members = a.limits.Batches, a.limits.Members
+	}
+	return resume, at
+}
+
+// ended takes in a run, a person's too, and the number of batches that it finished.
+func (a *agenda) ended(f config.Fleet, req rotation.Request, end event.Event, batches int, now time.Time) {
+	if end.Rotation != "" && end.Outcome != journal.Busy {
+		a.limited, a.limits = end.Rotation, rotation.Request{Members: req.Members}
+		if req.Batches != nil {
+			a.limits.Batches = new(max(0, *req.Batches-batches))
+		}
+	}
+	if req.Verb == rotation.Tick {
+		// Ticks that fell due meanwhile are dropped, not queued.
+		a.caughtUp, a.due = true, after(f, now)
+		a.needsWindow = end.Outcome == journal.OutsideWindow
+		a.owed = f.Schedule != nil && slices.Contains([]journal.Outcome{
+			journal.Failed, journal.Busy, journal.Interrupted, journal.InReview, journal.OutsideWindow,
+		}, end.Outcome)
+	}
+
+	if batches > 0 {
+		a.backoff = 0
+	}
+	pause := firstRetry
+	switch end.Outcome {
+	case journal.Finished, journal.Staged, journal.RolledBack, journal.Reverted, journal.Cancelled:
+		// An owed tick would begin again what a person may just have ended.
+		a.owed, a.backoff = false, 0
+	case journal.Failed, journal.Refused, journal.InReview:
+		a.backoff = min(max(firstRetry, 2*a.backoff), longestRetry)
+		pause = a.backoff
+	case journal.OutsideWindow:
+		a.backoff, pause = 0, windowPause
+	case journal.UpToDate:
+		a.backoff = 0
+	}
+	a.notBefore = now.Add(pause)
+}

@@ -1,0 +1,77 @@
+package metrics
+
+import (
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+)
+
+func describe(name, help string, labels ...string) *prometheus.Desc {
+	return prometheus.NewDesc(name, help, append([]string{"fleet"}, labels...), nil)
+}
+
+var (
+	members      = describe("rotatord_members", "Members when a run last looked.")
+	behind       = describe("rotatord_members_behind", "Members that were not on the target when a run last looked.")
+	oldestAMI    = describe("rotatord_oldest_ami_age_seconds", "Age of the oldest AMI that a member runs.")
+	lastCheck    = describe("rotatord_last_check_timestamp_seconds", "When a run last looked for work.")
+	lastSuccess  = describe("rotatord_last_success_timestamp_seconds", "When a run last ended with nobody behind.")
+	nextRun      = describe("rotatord_next_run_timestamp_seconds", "When the daemon means to run next.")
+	running      = describe("rotatord_running", "1 while this daemon has a run under way or queued.")
+	rotationOpen = describe("rotatord_rotation_open", "1 while a rotation has begun and not ended.")
+	held         = describe("rotatord_rotation_held", "1, with the reason, while an open rotation waits.", "reason")
+	lastOutcome  = describe("rotatord_last_outcome", "1, with the outcome of this daemon's last run.", "outcome")
+)
+
+// fleetCollector leaves out what is not known: a zero would read as good news.
+type fleetCollector struct{ *Registry }
+
+func (fleetCollector) Describe(out chan<- *prometheus.Desc) {
+	for _, desc := range []*prometheus.Desc{
+		members, behind, oldestAMI, lastCheck, lastSuccess, nextRun, running, rotationOpen, held, lastOutcome,
+	} {
+		out <- desc
+	}
+}
+
+func (c fleetCollector) Collect(out chan<- prometheus.Metric) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for name, f := range c.fleets {
+		gauge := func(desc *prometheus.Desc, value float64, labels ...string) {
+			out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, append([]string{name}, labels...)...)
+		}
+		timestamp := func(desc *prometheus.Desc, t time.Time) {
+			if !t.IsZero() {
+				gauge(desc, float64(t.Unix()))
+			}
+		}
+		gauge(running, oneIf(f.Running))
+		gauge(rotationOpen, oneIf(f.Open))
+		timestamp(lastCheck, f.Note.Checked)
+		timestamp(lastSuccess, f.Note.Succeeded)
+		timestamp(nextRun, f.NextRun)
+		if f.Hold != nil {
+			gauge(held, 1, string(f.Hold.Outcome))
+		}
+		if outcome, ok := c.outcomes[name]; ok {
+			gauge(lastOutcome, 1, string(outcome))
+		}
+
+		var lagging float64
+		var oldest time.Time
+		for _, m := range f.Note.Members {
+			lagging += oneIf(m.Behind)
+			if !m.AMICreated.IsZero() && (oldest.IsZero() || m.AMICreated.Before(oldest)) {
+				oldest = m.AMICreated
+			}
+		}
+		if len(f.Note.Members) > 0 {
+			gauge(members, float64(len(f.Note.Members)))
+			gauge(behind, lagging)
+		}
+		if !oldest.IsZero() {
+			gauge(oldestAMI, time.Since(oldest).Seconds())
+		}
+	}
+}

@@ -1,0 +1,197 @@
+package daemon
+
+import (
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/rotatord/rotatord/internal/config"
+	"github.com/rotatord/rotatord/internal/daemon/control"
+	"github.com/rotatord/rotatord/internal/event"
+	"github.com/rotatord/rotatord/internal/journal"
+	"github.com/rotatord/rotatord/internal/rotation"
+)
+
+var errStopping = errors.New("the daemon is stopping, and starts nothing new")
+
+// task is a run that has been asked for.
+type task struct {
+	req     rotation.Request
+	person  bool
+	consent *control.Consent
+	sink    event.Sink // of whoever follows the run
+}
+
+// run is a task under way.
+type run struct {
+	task
+	d        *daemon
+	watcher  *watcher
+	settings *settings
+	fleet    config.Fleet
+	ticket   *ticket
+
+	batches  atomic.Int64
+	rotation atomic.Pointer[string] // its id, which a panic would lose
+}
+
+// start begins a run in the background.
+func (d *daemon) start(name string, t task) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	f, ok := d.settings.fleet(name)
+	if !ok {
+		return unknownFleet(d.settings, name)
+	}
+	if d.open.Err() != nil {
+		return errStopping
+	}
+	r := &run{task: t, d: d, watcher: d.watchers[name], settings: d.settings, fleet: f, ticket: &ticket{
+		fleet: name, person: t.person, urgent: t.req.Verb == rotation.Rollback || t.req.Verb == rotation.Cancel,
+	}}
+	r.watcher.mu.Lock()
+	r.watcher.runs++
+	r.watcher.mu.Unlock()
+	d.runs.Go(func() { r.finish(r.execute()) })
+	return nil
+}
+
+func (r *run) execute() (end event.Event) {
+	d, name := r.d, r.fleet.Name
+	defer d.contain(name, func(fault error) { end = r.ending(journal.Failed, fault.Error()) })
+
+	var err error
+	if r.ticket.state, err = r.settings.fleets.StateKey(d.ctx, r.fleet); err != nil {
+		// Good enough for queueing: the run itself takes the state's real lock.
+		r.ticket.state = r.fleet.Terraform.Dir + "\x00" + r.fleet.Terraform.Workspace
+	}
+	err = d.gate.enter(d.open, r.ticket, func(reason string) {
+		r.sink(event.Event{Kind: event.Waiting, Time: time.Now(), Fleet: name, Message: "waiting for " + reason})
+	})
+	if errors.Is(err, errBusy) {
+		return r.ending(journal.Busy, err.Error())
+	}
+	if d.open.Err() != nil {
+		return r.ending(journal.Interrupted, errStopping.Error())
+	}
+	// The wait may have been long, and a reload may have come in it.
+	s := d.current()
+	f, ok := s.fleet(name)
+	if !ok {
+		return r.ending(journal.Invalid, unknownFleet(s, name).Error())
+	}
+	r.settings, r.fleet = s, f
+
+	req := r.req
+	req.Stop = d.open.Done()
+	var excess string
+	if r.consent != nil {
+		req.Confirm = func(p rotation.Preview) bool {
+			excess = r.consent.Excess(p)
+			return excess == ""
+		}
+	}
+	end = s.fleets.Run(d.ctx, f, req, r.progress)
+	if end.Outcome == journal.Declined && excess != "" {
+		// Declined would exit 0, as if the person had said no.
+		end.Outcome, end.Message = journal.Refused, excess+"; nothing was changed"
+		end.Next = "rotate " + string(req.Verb) + " " + name
+	}
+	return end
+}
+
+func (r *run) ending(outcome journal.Outcome, message string) event.Event {
+	e := event.Event{
+		Kind: event.Ended, Time: time.Now(), Fleet: r.fleet.Name, By: r.req.By,
+		Outcome: outcome, Message: message, Next: "rotatord status " + r.fleet.Name,
+	}
+	if id := r.rotation.Load(); id != nil {
+		e.Rotation = *id
+	}
+	return e
+}
+
+func (r *run) progress(e event.Event) {
+	switch e.Kind {
+	case event.Ended:
+		return // finish tells of it, once the fleet is free again.
+	case event.Started, event.Resumed:
+		r.rotation.Store(&e.Rotation)
+		r.d.gate.rotating(r.ticket)
+		r.watcher.nudge()
+	case event.BatchDone:
+		r.batches.Add(1)
+		r.watcher.nudge()
+	}
+	r.publish(e)
+	r.sink(e)
+}
+
+func (r *run) publish(e event.Event) {
+	logEvent(r.d.log, e)
+	r.d.metrics.Sink(e)
+	r.settings.slack(e)
+}
+
+// finish publishes the end before the next run can publish its start, and
+// frees the fleet before the follower hears of it and asks for more.
+func (r *run) finish(end event.Event) {
+	r.publish(end)
+	w := r.watcher
+	w.mu.Lock()
+	w.agenda.ended(r.fleet, r.req, end, int(r.batches.Load()), wallClock())
+	w.runs--
+	w.ends++
+	w.mu.Unlock()
+	r.d.gate.leave(r.ticket)
+	w.nudge()
+	r.sink(end)
+}
+
+func logEvent(log *zap.Logger, e event.Event) {
+	level := zap.InfoLevel
+	switch {
+	case e.Outcome == journal.UpToDate, e.Outcome == journal.Busy, e.Kind == event.StepStarted:
+		level = zap.DebugLevel
+	case e.Outcome == journal.Failed, e.Outcome == journal.Halted, e.Outcome == journal.RolledBack:
+		level = zap.ErrorLevel
+	case e.Outcome == journal.Refused, e.Kind == event.Warning, e.Kind == event.BatchFailed:
+		level = zap.WarnLevel
+	}
+	entry := log.Check(level, string(e.Kind))
+	if entry == nil {
+		return
+	}
+	var fields []zap.Field
+	for _, field := range []zap.Field{
+		zap.String("fleet", e.Fleet), zap.String("rotation", e.Rotation), zap.String("by", e.By),
+		zap.String("target", e.Target), zap.String("step", string(e.Step)), zap.String("outcome", string(e.Outcome)),
+		zap.String("message", e.Message), zap.String("next", e.Next),
+	} {
+		if field.String != "" {
+			fields = append(fields, field)
+		}
+	}
+	if e.Batch > 0 {
+		fields = append(fields, zap.Int("batch", e.Batch))
+	}
+	if len(e.Members) > 0 {
+		keys := make([]string, len(e.Members))
+		for i, m := range e.Members {
+			keys[i] = m.Key
+		}
+		fields = append(fields, zap.Strings("members", keys))
+	}
+	if e.Took > 0 {
+		fields = append(fields, zap.Duration("took", e.Took.Round(time.Millisecond)))
+	}
+	if len(e.Findings) > 0 {
+		fields = append(fields, zap.Stringers("findings", e.Findings))
+	}
+	if len(e.Situation) > 0 {
+		fields = append(fields, zap.Strings("situation", e.Situation))
+	}
+	entry.Write(fields...)
+}

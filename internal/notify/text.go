@@ -1,0 +1,210 @@
+package notify
+
+import (
+	"fmt"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/rotatord/rotatord/internal/event"
+	"github.com/rotatord/rotatord/internal/journal"
+)
+
+// These limits, in bytes after escaping, add up to less than the 4,000
+// characters that chat.update accepts.
+const (
+	maxName    = 120
+	maxCommand = 300
+	maxMessage = 900
+	maxList    = 650
+)
+
+var outcomes = map[journal.Outcome]struct{ emoji, words string }{
+	journal.Finished:      {"white_check_mark", "rotation finished"},
+	journal.Staged:        {"pushpin", "new image staged"},
+	journal.RolledBack:    {"rewind", "batch failed and was rolled back"},
+	journal.Reverted:      {"rewind", "rolled back on request"},
+	journal.Cancelled:     {"black_square_for_stop", "rotation cancelled"},
+	journal.Limited:       {"double_vertical_bar", "stopped at the limit asked for"},
+	journal.Paused:        {"double_vertical_bar", "rotation paused"},
+	journal.NeedsApproval: {"raised_hand", "approval needed"},
+	journal.OutsideWindow: {"clock3", "waiting for a maintenance window"},
+	journal.Halted:        {"rotating_light", "rotation halted and needs a person"},
+	journal.Refused:       {"no_entry", "rotation refused"},
+	journal.InReview:      {"eyes", "waiting for a review"},
+	journal.Interrupted:   {"double_vertical_bar", "rotation interrupted"},
+	journal.Failed:        {"x", "run failed"},
+}
+
+// report is the whole of an event.
+func report(e event.Event) string {
+	var findings []string
+	for _, f := range e.Findings {
+		findings = append(findings, f.String())
+	}
+	return lines(headline(e), images(e), tally(e), quote(e.Message), block(members(e)), block(findings), block(e.Situation), next(e))
+}
+
+// overview is a rotation's message as of an event. The rest goes in its thread.
+func overview(e event.Event) string {
+	if e.Kind == event.Ended {
+		return lines(headline(e), images(e), tally(e), quote(e.Message), next(e))
+	}
+	doing := "rotating"
+	switch {
+	case e.Kind == event.BatchFailed:
+		doing = fmt.Sprintf("batch %d failed", e.Batch)
+	case e.Back:
+		doing = "rolling back"
+	}
+	e.Took = 0 // A batch's, which would read as the rotation's.
+	return lines(title("arrows_counterclockwise", e.Fleet, doing), images(e), tally(e))
+}
+
+func headline(e event.Event) string {
+	subject := "rotation"
+	if e.Back {
+		subject = "rollback"
+	}
+	switch e.Kind {
+	case event.NewImage:
+		return title("new", e.Fleet, "new image")
+	case event.Started:
+		return title("arrows_counterclockwise", e.Fleet, subject+" started")
+	case event.Resumed:
+		return title("arrows_counterclockwise", e.Fleet, subject+" resumed")
+	case event.BatchDone:
+		return title("heavy_check_mark", e.Fleet, fmt.Sprintf("batch %d done", e.Batch))
+	case event.BatchFailed:
+		return title("x", e.Fleet, fmt.Sprintf("batch %d failed", e.Batch))
+	case event.Warning:
+		return title("warning", e.Fleet, "warning")
+	}
+	if o, ok := outcomes[e.Outcome]; ok {
+		return title(o.emoji, e.Fleet, o.words)
+	}
+	return title("information_source", e.Fleet, string(e.Outcome))
+}
+
+func title(emoji, fleet, words string) string {
+	return fmt.Sprintf(":%s: %s: *%s*", emoji, code(fleet, maxName), words)
+}
+
+func images(e event.Event) string {
+	if e.Target == "" {
+		return ""
+	}
+	target := code(e.Target, maxName)
+	if e.TargetName != "" {
+		target += " (" + code(e.TargetName, maxName) + ")"
+	}
+	switch {
+	case e.Previous == "" || e.Previous == e.Target:
+		return "To " + target
+	case e.Back:
+		return "From " + target + " back to " + code(e.Previous, maxName)
+	default:
+		return "From " + code(e.Previous, maxName) + " to " + target
+	}
+}
+
+func tally(e event.Event) string {
+	var parts []string
+	if e.Total > 0 {
+		parts = append(parts, fmt.Sprintf("%d of %d members moved", e.Done, e.Total))
+	}
+	if e.Took > 0 {
+		parts = append(parts, "took "+duration(e.Took))
+	}
+	if e.By != "" {
+		parts = append(parts, "by "+code(e.By, maxName))
+	}
+	return strings.Join(parts, " · ")
+}
+
+func members(e event.Event) []string {
+	rows := make([]string, len(e.Members))
+	for i, m := range e.Members {
+		rows[i] = m.Key
+		if m.FromAMI != "" && m.ToAMI != "" {
+			rows[i] += "  " + m.FromAMI + " → " + m.ToAMI
+		}
+		if m.Out > 0 {
+			rows[i] += "  out " + duration(m.Out) + ", gap " + duration(m.Gap)
+		}
+	}
+	return rows
+}
+
+func next(e event.Event) string {
+	if e.Next == "" {
+		return ""
+	}
+	return "Next: " + code(e.Next, maxCommand)
+}
+
+func duration(d time.Duration) string {
+	if d < 10*time.Second {
+		return d.Round(10 * time.Millisecond).String()
+	}
+	return d.Round(time.Second).String()
+}
+
+func lines(all ...string) string {
+	var kept []string
+	for _, line := range all {
+		if line != "" {
+			kept = append(kept, line)
+		}
+	}
+	return strings.Join(kept, "\n")
+}
+
+// Foreign text is always escaped, which rules out mentions and disguised links,
+// and set as code, which rules out the rest of Slack's markup. Nothing escapes
+// a backtick, so it becomes an apostrophe.
+var escaper = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;", "`", "'")
+
+func escape(text string, limit int) string {
+	text = escaper.Replace(strings.ToValidUTF8(text, "?"))
+	if len(text) <= limit {
+		return text
+	}
+	for !utf8.RuneStart(text[limit]) {
+		limit--
+	}
+	text = text[:limit]
+	if entity := strings.LastIndexByte(text, '&'); entity > strings.LastIndexByte(text, ';') {
+		text = text[:entity]
+	}
+	return text + "…"
+}
+
+func code(text string, limit int) string {
+	return "`" + escape(strings.Join(strings.Fields(text), " "), limit) + "`"
+}
+
+func quote(text string) string {
+	if text = strings.TrimSpace(text); text == "" {
+		return ""
+	}
+	return "```" + escape(text, maxMessage) + "```"
+}
+
+// block shows as many rows as fit, and counts the rest.
+func block(rows []string) string {
+	if len(rows) == 0 {
+		return ""
+	}
+	var shown []string
+	room := maxList
+	for i, row := range rows {
+		row = escape(row, maxList-len("…\n"))
+		if room -= len(row) + 1; room < 0 {
+			shown = append(shown, fmt.Sprintf("and %d more", len(rows)-i))
+			break
+		}
+		shown = append(shown, row)
+	}
+	return "```" + strings.Join(shown, "\n") + "```"
+}
