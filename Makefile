@@ -1,0 +1,50 @@
+.DEFAULT_GOAL := build
+.PHONY: build tools lint test test-fast e2e soak demo bench need-go
+
+# Everything but the end-to-end tests.
+FAST = $(shell go list ./... | grep -v '/e2e$$')
+
+# These tests mostly wait, so many more run at once than there are processors.
+# The harness caps the fleets itself (ROTATORD_E2E_FLEETS).
+E2E = go test ./e2e -count=1 -parallel=64
+
+build: need-go
+	go build -o bin/rotatord ./cmd/rotatord
+	ln -sf rotatord bin/rotate
+
+tools: need-go
+	@scripts/tools.sh
+
+lint: need-go
+	@scripts/tools.sh lint
+	@files=$$(gofmt -l $$(go list -f '{{.Dir}}' ./...)) && [ -z "$$files" ] || \
+		{ echo "gofmt would change: $$files" >&2; exit 1; }
+	go vet ./...
+	.tools/lint/bin/golangci-lint run ./...
+
+test: tools test-fast
+	$(E2E) -timeout=45m
+
+test-fast: need-go
+	go test $(FAST)
+
+# Some of the end-to-end tests: make e2e RUN=TestPlainApply
+e2e: tools
+	$(E2E) -timeout=45m -v -run='$(RUN)'
+
+soak: tools
+	go test ./internal/rotation -timeout=4h -run TestSimulation -args -runs=100000
+	ROTATORD_SOAK=1 $(E2E) -timeout=4h
+
+demo: need-go
+	@scripts/tools.sh lab
+	@go run ./internal/lab/demo
+
+bench: tools
+	go run ./internal/lab/bench
+
+need-go:
+	@command -v go >/dev/null || \
+		{ echo "Go is not on PATH. Install the version that go.mod names, or a later one: https://go.dev/dl/" >&2; exit 1; }
+
+-include deploy/*.mk

@@ -1,0 +1,88 @@
+package lab
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+)
+
+// Binary is the program that runs a configuration.
+type Binary string
+
+// The pinned binaries.
+const (
+	Terraform Binary = "terraform"
+	Tofu      Binary = "tofu"
+)
+
+// Provider is a version of the AWS provider.
+type Provider string
+
+// The pinned providers. scripts/tools.sh installs them.
+const (
+	AWS6 Provider = "6.46.0"
+	AWS5 Provider = "5.100.0"
+)
+
+const platform = runtime.GOOS + "_" + runtime.GOARCH
+
+// Root returns the checkout that holds the working directory.
+func Root() (string, error) {
+	dir, err := os.Getwd()
+	if err != nil {
+		return "", err
+	}
+	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
+			return dir, nil
+		}
+	}
+	return "", errors.New("the lab runs only inside a checkout of rotatord: found no go.mod above the working directory")
+}
+
+// tool returns the path of a file under .tools.
+func (l *Lab) tool(path ...string) (string, error) {
+	file := filepath.Join(l.Root, ".tools", filepath.Join(path...))
+	if _, err := os.Stat(file); err != nil {
+		return "", fmt.Errorf("a pinned tool is missing; run `make tools`: %w", err)
+	}
+	return file, nil
+}
+
+// installTools fills dir with bin/ and a provider mirror, and returns a CLI
+// configuration that allows no other source of providers.
+func (l *Lab) installTools(dir string, binary Binary, provider Provider) (string, error) {
+	program, err := l.tool("lab", "bin", string(binary))
+	if err != nil {
+		return "", err
+	}
+	prefix, registry := "lab", "registry.terraform.io"
+	if provider == AWS5 {
+		prefix = "aws5"
+	}
+	inRegistry := filepath.Join("hashicorp", "aws", string(provider), platform, "terraform-provider-aws_v"+string(provider))
+	plugin, err := l.tool(prefix, "plugins", registry, inRegistry)
+	if err != nil {
+		return "", err
+	}
+	if binary == Tofu {
+		registry = "registry.opentofu.org"
+	}
+	mirror := filepath.Join(dir, "mirror")
+	err = errors.Join(
+		wrap(filepath.Join(dir, "bin", string(binary)), program),
+		wrap(filepath.Join(mirror, registry, inRegistry), plugin),
+	)
+	return fmt.Sprintf("provider_installation {\n  filesystem_mirror {\n    path = %q\n  }\n}\n", mirror), err
+}
+
+// wrap writes a script that becomes the real program. That saves CPU twice over:
+// every Terraform command checksums the provider's package, which is now two lines
+// and not a gigabyte, and the collector is tuned without touching rotatord's own.
+func wrap(script, program string) error {
+	quoted := "'" + strings.ReplaceAll(program, "'", `'\''`) + "'"
+	return WriteFile(script, "#!/bin/sh\nGOGC=400 GOMEMLIMIT=1GiB exec "+quoted+" \"$@\"\n")
+}
