@@ -1,0 +1,99 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"strings"
+	"time"
+)
+
+func readHealth(s *section) Health {
+	faults := len(*s.problems)
+	h := Health{
+		Timeout:  setting(s, "timeout", 10*time.Minute, positiveDuration),
+		Interval: setting(s, "interval", 5*time.Second, positiveDuration),
+		Passes:   setting(s, "passes", 2, atLeast(1)),
+	}
+	if len(*s.problems) == faults && int64(h.Passes-1) > int64(h.Timeout/h.Interval) {
+		s.reject("timeout", fmt.Sprintf("%s is too short for %d passes %s apart, so every batch would fail; raise it", h.Timeout, h.Passes, h.Interval))
+	}
+	lines := map[string]int{}
+	s.each("check", "api", func(s *section) {
+		if strings.TrimSpace(s.label) == "" {
+			s.report(s.at, `check needs a name, as in check "api" { … }`)
+		} else if line, taken := lines[s.label]; taken {
+			s.report(s.at, fmt.Sprintf("there is already a %s on line %d; rename one", s.name, line))
+		}
+		lines[s.label] = s.at.Start.Line
+		h.Checks = append(h.Checks, readCheck(s))
+	})
+	return h
+}
+
+func readCheck(s *section) Check {
+	s.requireOne("http", "tcp", "command", "ssm")
+	timeout := 10 * time.Second
+	if s.has("ssm") {
+		timeout = time.Minute // Run Command takes seconds just to deliver
+	}
+	return Check{
+		Name:    s.label,
+		HTTP:    template(s, "http", httpURL),
+		TCP:     template(s, "tcp", tcpAddress),
+		Command: command(s, "command"),
+		SSM:     filledList(s, "ssm", nonEmpty),
+		Timeout: setting(s, "timeout", timeout, positiveDuration),
+	}
+}
+
+func readHook(s *section) Hook {
+	point, err := enum(BeforeStop, AfterAttach, AfterHealthy)(s.label)
+	if err != nil {
+		s.report(s.at, "hook: "+err.Error())
+	}
+	s.requireOne("command", "ssm")
+	return Hook{
+		Point:   point,
+		Command: command(s, "command"),
+		SSM:     filledList(s, "ssm", nonEmpty),
+		Timeout: setting(s, "timeout", 5*time.Minute, positiveDuration),
+	}
+}
+
+func command(s *section, name string) []string {
+	faults := len(*s.problems)
+	argv := filledList(s, name, anyText)
+	if len(*s.problems) == faults && len(argv) > 0 && argv[0] == "" {
+		s.reject(name, `the first item must be a program, as in ["./check.sh", "--quick"]`)
+	}
+	return argv
+}
+
+// template reads a template, and tries it on a made-up member so that a
+// malformed address shows now and not in the middle of a batch.
+func template(s *section, name string, check parser[string]) Template {
+	expr := s.expr(name)
+	if expr == nil {
+		return Template{}
+	}
+	t, err := templateOf(expr)
+	var sample string
+	if err == nil {
+		sample, err = t.Render(Member{Fleet: "db", Key: "1", InstanceID: "i-1", AMI: "ami-1", PrivateIP: "192.0.2.1", Zone: "zone"})
+	}
+	if err == nil {
+		_, err = check(sample)
+	}
+	if err != nil {
+		s.reject(name, err.Error())
+	}
+	return t
+}
+
+func tcpAddress(text string) (string, error) {
+	if host, port, err := net.SplitHostPort(text); err != nil || host == "" || !isPort(port) {
+		return "", errors.New(`this is not HOST:PORT; write it like "${member.private_ip}:5432"`)
+	}
+	return text, nil
+}
