@@ -1,0 +1,149 @@
+// Package health runs the checks and hooks of a fleet's settings, on this host
+// or on a member.
+package health
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/rotatord/rotatord/internal/config"
+	"github.com/rotatord/rotatord/internal/rotation"
+)
+
+const (
+	lastTimeout   = time.Minute
+	maxLastOutput = 1 << 20
+)
+
+// Remote runs shell commands on an instance, up to the first that fails.
+type Remote interface {
+	RunCommand(ctx context.Context, instanceID, comment string, env, commands []string, timeout time.Duration) (output string, err error)
+}
+
+// Probes runs one fleet's checks and hooks. It is safe for concurrent use.
+type Probes struct {
+	fleet  config.Fleet
+	dir    string
+	remote Remote
+}
+
+var _ rotation.Probes = (*Probes)(nil)
+
+// New returns the probes of a fleet, whose local commands run in dir.
+func New(fleet config.Fleet, dir string, remote Remote) *Probes {
+	return &Probes{fleet: fleet, dir: dir, remote: remote}
+}
+
+// Check runs every check once, and returns the first that fails.
+func (p *Probes) Check(ctx context.Context, s rotation.Subject) error {
+	for _, check := range p.fleet.Health.Checks {
+		if err := p.check(ctx, check, s); err != nil {
+			return fmt.Errorf("check %q: %w", check.Name, err)
+		}
+	}
+	return nil
+}
+
+func (p *Probes) check(ctx context.Context, check config.Check, s rotation.Subject) error {
+	switch {
+	case check.HTTP.IsSet():
+		return p.connect(ctx, probeHTTP, check.HTTP, check.Timeout, s)
+	case check.TCP.IsSet():
+		return p.connect(ctx, probeTCP, check.TCP, check.Timeout, s)
+	}
+	return p.execute(ctx, "check "+check.Name, check.Command, check.SSM, check.Timeout, s)
+}
+
+// Hook runs the hooks of one point in file order, up to the first that fails.
+func (p *Probes) Hook(ctx context.Context, point config.HookPoint, s rotation.Subject) error {
+	for _, hook := range p.fleet.Hooks {
+		if hook.Point != point {
+			continue
+		}
+		if err := p.execute(ctx, "hook "+string(point), hook.Command, hook.SSM, hook.Timeout, s); err != nil {
+			return fmt.Errorf("hook %q: %w", point, err)
+		}
+	}
+	return nil
+}
+
+// Last runs last_command, if there is one, and returns the keys that it prints.
+func (p *Probes) Last(ctx context.Context) ([]string, error) {
+	argv := p.fleet.Rollout.LastCommand
+	if len(argv) == 0 {
+		return nil, nil
+	}
+	stdout, stderr := &tail{limit: maxLastOutput}, &tail{limit: keptOutput}
+	last := process{argv: argv, dir: p.dir, env: []string{"ROTATORD_FLEET=" + p.fleet.Name}, stdout: stdout, stderr: stderr}
+	if err := last.run(ctx, lastTimeout); err != nil {
+		return nil, fmt.Errorf("last_command: %w", withOutput(err, stderr.String()))
+	}
+	if stdout.overflowed {
+		return nil, fmt.Errorf("last_command: %s printed more than 1 MiB; it should print members' keys, one a line", argv[0])
+	}
+	var keys []string
+	for line := range strings.Lines(stdout.String()) {
+		if key := strings.TrimSpace(line); key != "" {
+			keys = append(keys, key)
+		}
+	}
+	return keys, nil
+}
+
+func (p *Probes) connect(ctx context.Context, probe func(context.Context, string) error, address config.Template, timeout time.Duration, s rotation.Subject) error {
+	rendered, err := address.Render(config.Member{
+		Fleet:      p.fleet.Name,
+		Key:        s.Member,
+		InstanceID: s.Instance.ID,
+		AMI:        s.Instance.AMI,
+		PrivateIP:  s.Instance.PrivateIP,
+		Zone:       s.Instance.Zone,
+	})
+	if err != nil {
+		return err
+	}
+	ctx, cancel := within(ctx, timeout)
+	defer cancel()
+	return probe(ctx, rendered)
+}
+
+// execute runs argv on this host, or else the shell commands on the member.
+func (p *Probes) execute(ctx context.Context, what string, argv, commands []string, timeout time.Duration, s rotation.Subject) error {
+	if len(argv) == 0 {
+		output, err := p.remote.RunCommand(ctx, s.Instance.ID, "rotatord "+what, p.environment(s), commands, timeout)
+		return withOutput(err, output)
+	}
+	output := &tail{limit: keptOutput}
+	err := process{argv: argv, dir: p.dir, env: p.environment(s), stdout: output, stderr: output}.run(ctx, timeout)
+	return withOutput(err, output.String())
+}
+
+// environment sets empty values too, so that none is inherited and `set -u` is safe.
+func (p *Probes) environment(s rotation.Subject) []string {
+	return []string{
+		"ROTATORD_FLEET=" + p.fleet.Name,
+		"ROTATORD_MEMBER=" + s.Member,
+		"ROTATORD_INSTANCE_ID=" + s.Instance.ID,
+		"ROTATORD_AMI=" + s.Instance.AMI,
+		"ROTATORD_PRIVATE_IP=" + s.Instance.PrivateIP,
+		"ROTATORD_VOLUME_IDS=" + strings.Join(s.VolumeIDs, " "),
+		"ROTATORD_OLD_INSTANCE_ID=" + s.OldInstanceID,
+		"ROTATORD_OLD_PRIVATE_IP=" + s.OldPrivateIP,
+	}
+}
+
+// within gives a timeout a cause of its own, so that no caller takes it for the
+// end of its own context.
+func within(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
+	return context.WithTimeoutCause(ctx, timeout, fmt.Errorf("timed out after %s", timeout))
+}
+
+// reason prefers why ctx ended to the error that its end brought about.
+func reason(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return err
+}
