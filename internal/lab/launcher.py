@@ -28,8 +28,9 @@ with open(os.environ["MOTO_AMIS_PATH"], "w") as f:
 
 from moto.ec2 import utils
 from moto.ec2.models.amis import Ami, AmiBackend
-from moto.ec2.models.elastic_block_store import EBSBackend, Snapshot
+from moto.ec2.models.elastic_block_store import EBSBackend
 from moto.ec2.models.instances import Instance, InstanceBackend
+from moto.ec2.responses import elastic_block_store as ebs_responses
 from moto.ec2.responses.instances import InstanceResponse
 from moto.moto_server.werkzeug_app import DomainDispatcherApplication, create_backend_app
 from werkzeug.serving import make_server
@@ -46,16 +47,14 @@ def patch(cls):
 @patch(Instance)
 def terminate(original, self):
     """EC2 frees the private addresses of a terminated instance."""
-    held = [(nic.subnet, nic.private_ip_address) for nic in self.nics.values() if nic.delete_on_termination]
     if self.state == "terminated":
         return self.instance_state
-    previous = original(self)
-    for subnet, address in held:
-        # Not del_subnet_ip, which hands the address to the very next launch
-        # and so would hide that DNS records have to change.
-        subnet._subnet_ips.pop(address, None)
+    # Not del_subnet_ip, which hands the address to the very next launch and so
+    # would hide that DNS records have to change.
+    for subnet in self.ec2_backend.describe_subnets():
+        subnet._subnet_ips = {ip: holder for ip, holder in subnet._subnet_ips.items() if holder is not self}
     self._private_ips = set()
-    return previous
+    return original(self)
 
 
 @patch(AmiBackend)
@@ -112,7 +111,7 @@ def create_snapshots(original, self, instance_spec, description, tags):
     return kept
 
 
-Snapshot.state = property(lambda self: self.status)
+ebs_responses.CREATE_SNAPSHOTS_RESPONSE = ebs_responses.CREATE_SNAPSHOTS_RESPONSE.replace("status>", "state>")
 utils.filter_dict_attribute_mapping["client-token"] = "client_token"
 
 dispatch = DomainDispatcherApplication(create_backend_app)
