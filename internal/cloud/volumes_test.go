@@ -1,0 +1,82 @@
+package cloud
+
+import (
+	"fmt"
+	"testing"
+	"testing/synctest"
+
+	"github.com/rotatord/rotatord/internal/inventory"
+)
+
+func volumeHeldBy(instance, device, state string) answer {
+	return answer{body: fmt.Sprintf(`<volumeSet><item><volumeId>vol-1</volumeId><status>in-use</status><attachmentSet>
+		<item><instanceId>%s</instanceId><device>%s</device><status>%s</status></item></attachmentSet></item></volumeSet>`,
+		instance, device, state)}
+}
+
+var availableVolume = answer{body: "<volumeSet><item><volumeId>vol-1</volumeId><status>available</status></item></volumeSet>"}
+
+func TestVolumesNameTheirHolders(t *testing.T) {
+	for state, want := range map[string][]inventory.Holder{
+		"busy":     {{InstanceID: "i-1", Status: "busy"}},
+		"detached": nil,
+	} {
+		client, _ := newFake(t, actions{"DescribeVolumes": inTurn(volumeHeldBy("i-1", "/dev/sdf", state))})
+		got, err := client.Volumes(t.Context(), []string{"vol-1", "vol-gone"})
+		must(t, err)
+		equal(t, state, got, []inventory.Volume{{ID: "vol-1", State: "in-use", Holders: want}})
+	}
+}
+
+func TestDetachAfterALostAnswer(t *testing.T) {
+	attached := volumeHeldBy("i-1", "/dev/sdf", "attached")
+	for name, c := range map[string]struct {
+		looks []answer
+		want  string
+	}{
+		"available":        {[]answer{availableVolume}, ""},
+		"detaching":        {[]answer{volumeHeldBy("i-1", "/dev/sdf", "detaching")}, ""},
+		"description lags": {[]answer{attached, availableVolume}, ""},
+		"still attached":   {[]answer{attached}, "detaching vol-1 from i-1"},
+		"no such volume":   {[]answer{{}}, "IncorrectState"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				client, fake := newFake(t, actions{
+					"DetachVolume":    inTurn(answer{lost: true}, answer{code: "IncorrectState"}),
+					"DescribeVolumes": inTurn(c.looks...),
+				})
+				wantError(t, client.Detach(t.Context(), "vol-1", "i-1"), c.want)
+				equal(t, "request", fake.calls[0].form.Encode(), "Action=DetachVolume&InstanceId=i-1&Version=2016-11-15&VolumeId=vol-1")
+			})
+		})
+	}
+}
+
+func TestDetachInsistsOnAnInstance(t *testing.T) {
+	client, _ := newFake(t, nil)
+	wantError(t, client.Detach(t.Context(), "vol-1", ""), "no instance is named")
+}
+
+func TestAttachAfterALostAnswer(t *testing.T) {
+	for name, c := range map[string]struct {
+		look answer
+		want string
+	}{
+		"attached":         {volumeHeldBy("i-1", "/dev/sdf", "attached"), ""},
+		"attaching":        {volumeHeldBy("i-1", "/dev/sdf", "attaching"), ""},
+		"leaving":          {volumeHeldBy("i-1", "/dev/sdf", "detaching"), "VolumeInUse"},
+		"another instance": {volumeHeldBy("i-2", "/dev/sdf", "attached"), "attaching vol-1 to i-1 as /dev/sdf"},
+		"another device":   {volumeHeldBy("i-1", "/dev/sdg", "attached"), "VolumeInUse"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				client, _ := newFake(t, actions{
+					"AttachVolume":    inTurn(answer{lost: true}, answer{code: "VolumeInUse"}),
+					"DescribeVolumes": inTurn(c.look),
+				})
+				wantError(t, client.Attach(t.Context(), "vol-1", "i-1", "/dev/sdf"), c.want)
+			})
+		})
+	}
+}
