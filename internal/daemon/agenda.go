@@ -29,8 +29,8 @@ func (s sighting) heldBy(o journal.Outcome) bool { return s.hold != nil && s.hol
 
 // agenda decides when a fleet runs next. It does no I/O and reads no clock.
 type agenda struct {
-	schedule string    // the one that due comes from
-	due      time.Time // of the next scheduled tick; zero if there is none
+	schedule *config.Schedule // the one that due comes from
+	due      time.Time        // of the next scheduled tick; zero if there is none
 	// caughtUp says that the time before the daemon's start is accounted for.
 	caughtUp bool
 	// owed says that a tick could not do its work, and is to be repeated; and
@@ -53,14 +53,17 @@ func after(f config.Fleet, t time.Time) time.Time {
 	return f.Schedule.Next(t)
 }
 
-// follow takes in a fleet's settings.
+// follow takes in a fleet's settings. A reload loses no tick that is due,
+// unless it takes the schedule away.
 func (a *agenda) follow(f config.Fleet, now time.Time) {
-	var schedule string
-	if f.Schedule != nil {
-		schedule = f.Schedule.String()
+	if f.Schedule == a.schedule {
+		return
 	}
-	if schedule != a.schedule {
-		a.schedule, a.due, a.owed = schedule, after(f, now), false
+	a.schedule = f.Schedule
+	if f.Schedule == nil {
+		a.due, a.owed = time.Time{}, false
+	} else if a.due.IsZero() || a.due.After(now) {
+		a.due = f.Schedule.Next(now)
 	}
 }
 
