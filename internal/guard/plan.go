@@ -63,6 +63,10 @@ type Object struct {
 	RootSizeGiB  int
 	InlineDisks  []string // devices of ebs_block_device blocks
 	NoDevices    []string // devices that an ephemeral_block_device block suppresses
+	OtherIPs     []string // secondary and IPv6 addresses
+	Templated    bool     // a launch template supplies settings that the plan does not show
+	NoTerminate  bool     // disable_api_termination
+	NoStop       bool     // disable_api_stop
 
 	// Of an attachment.
 	InstanceID string

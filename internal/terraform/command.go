@@ -1,0 +1,136 @@
+package terraform
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os/exec"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/rotatord/rotatord/internal/guard"
+	"github.com/rotatord/rotatord/internal/rotation"
+)
+
+// ErrNotInitialised means that the directory needs `terraform init`.
+var ErrNotInitialised = errors.New("the Terraform directory is not initialised")
+
+// command is one invocation of Terraform.
+type command struct {
+	name string // such as "state mv"
+	args []string
+	// locks turns on the log that names the state lock.
+	locks bool
+	// data receives standard output. Without it, that is read as -json messages.
+	data    *bytes.Buffer
+	timeout time.Duration
+}
+
+// commandError is a command that ran, and failed with a reason.
+type commandError struct {
+	name        string
+	diagnostics []guard.Diagnostic
+}
+
+func (e *commandError) Error() string {
+	const most = 5
+	var reasons []string
+	for _, d := range e.diagnostics[:min(most, len(e.diagnostics))] {
+		parts := slices.DeleteFunc([]string{d.Address, d.Summary, d.Detail}, func(s string) bool { return s == "" })
+		reasons = append(reasons, strings.Join(strings.Fields(strings.Join(parts, ": ")), " "))
+	}
+	if more := len(e.diagnostics) - most; more > 0 {
+		reasons = append(reasons, fmt.Sprintf("and %d more", more))
+	}
+	return fmt.Sprintf("terraform %s failed: %s", e.name, strings.Join(reasons, "; "))
+}
+
+// run runs a command, unless a state is waiting to be pushed: whatever
+// Terraform did then would rest on an outdated one.
+func (r *Runner) run(ctx context.Context, c command) (*messages, error) {
+	if err := r.unsavedState(); err != nil {
+		return nil, err
+	}
+	cmd := exec.Command(r.settings.Binary, append(strings.Fields(c.name), c.args...)...)
+	cmd.Dir, cmd.Env = r.settings.Dir, r.env
+
+	said := &messages{log: r.log}
+	r.mu.Lock()
+	stderr := &errorStream{onLock: r.onLock}
+	r.mu.Unlock()
+	if c.locks && stderr.onLock != nil {
+		cmd.Env = append(slices.Clip(r.env), "TF_LOG_CORE=INFO")
+	}
+	p := process{cmd: cmd, stdout: eachLine(said.read), stderr: eachLine(stderr.read), timeout: c.timeout, grace: r.grace}
+	if c.data != nil {
+		// Output that is cut short fails to parse.
+		p.stdout = func(out io.Reader) { _, _ = c.data.ReadFrom(out) }
+	}
+
+	started := time.Now()
+	timedOut, err := p.run(ctx)
+	r.log.Debug("ran terraform", zap.String("command", c.name), zap.Duration("took", time.Since(started)), zap.Bool("ok", err == nil))
+	if err == nil {
+		return said, nil
+	}
+
+	if said.state != nil {
+		r.keepState(said.state)
+	}
+	if unsaved := r.unsavedState(); unsaved != nil {
+		return nil, unsaved
+	}
+	switch {
+	case timedOut && ctx.Err() == nil:
+		return nil, fmt.Errorf("%w of %s", rotation.ErrApplyTimeout, c.timeout)
+	case !exitedByItself(err):
+		return nil, fmt.Errorf("terraform %s: %w", c.name, err)
+	case len(said.errors) > 0:
+		return nil, r.explain(c.name, said.errors)
+	case len(stderr.errors) > 0:
+		return nil, r.explain(c.name, stderr.errors)
+	case stderr.other != "":
+		return nil, fmt.Errorf("terraform %s: %w: %s", c.name, err, stderr.other)
+	}
+	return nil, fmt.Errorf("terraform %s: %w", c.name, err)
+}
+
+var (
+	lockID    = regexp.MustCompile(`(?m)^\s*ID: +(\S+)`)
+	lockWho   = regexp.MustCompile(`(?m)^\s*Who: +(\S.*)`)
+	needsInit = regexp.MustCompile(`(?i)^(backend initialization required|.* initialization required: please run|` +
+		`module not installed|module source has changed|module version requirements have changed|` +
+		`inconsistent dependency lock file|required plugins are not installed)`)
+)
+
+// explain picks out the failures that callers tell apart.
+func (r *Runner) explain(name string, diagnostics []guard.Diagnostic) error {
+	for _, d := range diagnostics {
+		if strings.HasPrefix(d.Summary, "Error acquiring the state lock") {
+			id := lockID.FindStringSubmatch(d.Detail)
+			if id == nil {
+				// No holder is named, so the backend failed, and the configuration is not at fault.
+				return errors.New((&commandError{name, diagnostics}).Error())
+			}
+			locked := &rotation.LockedError{ID: id[1], Who: "an unnamed user"}
+			if who := lockWho.FindStringSubmatch(d.Detail); who != nil {
+				locked.Who = strings.TrimSpace(who[1])
+			}
+			return locked
+		}
+		if name != "init" && needsInit.MatchString(d.Summary) {
+			return r.notInitialised(d.Summary)
+		}
+	}
+	return &commandError{name, diagnostics}
+}
+
+func (r *Runner) notInitialised(why string) error {
+	return fmt.Errorf("%w (%s); run `%s`", ErrNotInitialised, why, r.CommandLine("init"))
+}

@@ -1,0 +1,89 @@
+package terraform
+
+import (
+	"encoding/json"
+	"slices"
+
+	"github.com/rotatord/rotatord/internal/guard"
+)
+
+type interfaceBlock struct {
+	ID string `json:"network_interface_id"`
+}
+
+// parseObject reads one side of a change. A plan leaves unknown values out,
+// or writes null in their place.
+func parseObject(src json.RawMessage) (guard.Object, error) {
+	if isNull(src) {
+		return guard.Object{}, nil
+	}
+	var a struct {
+		ID           string             `json:"id"`
+		Zone         string             `json:"availability_zone"`
+		AMI          string             `json:"ami"`
+		InstanceType string             `json:"instance_type"`
+		Subnet       string             `json:"subnet_id"`
+		PrivateIP    string             `json:"private_ip"`
+		SecondaryIPs []string           `json:"secondary_private_ips"`
+		IPv6         []string           `json:"ipv6_addresses"`
+		Interfaces   []interfaceBlock   `json:"network_interface"`
+		Primary      []interfaceBlock   `json:"primary_network_interface"`
+		Tags         map[string]*string `json:"tags"`
+		TagsAll      map[string]*string `json:"tags_all"`
+		Templates    []struct{}         `json:"launch_template"`
+		NoTerminate  bool               `json:"disable_api_termination"`
+		NoStop       bool               `json:"disable_api_stop"`
+		Root         []struct {
+			Size int `json:"volume_size"`
+		} `json:"root_block_device"`
+		Inline []struct {
+			Device string `json:"device_name"`
+		} `json:"ebs_block_device"`
+		Ephemeral []struct {
+			Device   string `json:"device_name"`
+			NoDevice bool   `json:"no_device"`
+		} `json:"ephemeral_block_device"`
+
+		InstanceID string `json:"instance_id"`
+		VolumeID   string `json:"volume_id"`
+		Device     string `json:"device_name"`
+	}
+	if err := json.Unmarshal(src, &a); err != nil {
+		return guard.Object{}, err
+	}
+	o := guard.Object{
+		ID: a.ID, Zone: a.Zone, AMI: a.AMI, InstanceType: a.InstanceType, Subnet: a.Subnet, PrivateIP: a.PrivateIP,
+		OtherIPs: slices.Concat(a.SecondaryIPs, a.IPv6), Templated: len(a.Templates) > 0,
+		NoTerminate: a.NoTerminate, NoStop: a.NoStop,
+		InstanceID: a.InstanceID, VolumeID: a.VolumeID, Device: a.Device,
+	}
+	for _, nic := range slices.Concat(a.Primary, a.Interfaces) {
+		if nic.ID != "" && !slices.Contains(o.Interfaces, nic.ID) {
+			o.Interfaces = append(o.Interfaces, nic.ID)
+		}
+	}
+	// One unknown tag makes all of tags_all unknown, while the rest of tags is known.
+	for _, tags := range []map[string]*string{a.Tags, a.TagsAll} {
+		for name, value := range tags {
+			if value == nil {
+				continue
+			}
+			if o.Tags == nil {
+				o.Tags = map[string]string{}
+			}
+			o.Tags[name] = *value
+		}
+	}
+	for _, root := range a.Root {
+		o.RootSizeGiB = root.Size
+	}
+	for _, disk := range a.Inline {
+		o.InlineDisks = append(o.InlineDisks, disk.Device)
+	}
+	for _, disk := range a.Ephemeral {
+		if disk.NoDevice {
+			o.NoDevices = append(o.NoDevices, disk.Device)
+		}
+	}
+	return o, nil
+}

@@ -1,0 +1,127 @@
+package terraform
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/rotatord/rotatord/internal/guard"
+	"github.com/rotatord/rotatord/internal/rotation"
+	"github.com/rotatord/rotatord/internal/tfvars"
+)
+
+// Plan makes a plan. Unless it is a rehearsal, its files stay until it is
+// applied or discarded.
+func (r *Runner) Plan(ctx context.Context, req rotation.PlanRequest) (rotation.SavedPlan, error) {
+	folder, err := r.newFolder()
+	if err != nil {
+		return rotation.SavedPlan{}, err
+	}
+	plan, err := r.planIn(ctx, folder, req)
+	if err != nil || req.Rehearsal {
+		r.removeFolder(folder)
+		return rotation.SavedPlan{Plan: plan}, err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.plans[folder.dir] = folder
+	return rotation.SavedPlan{Plan: plan, Handle: folder.dir}, nil
+}
+
+func (r *Runner) planIn(ctx context.Context, folder *planFolder, req rotation.PlanRequest) (guard.Plan, error) {
+	varArgs, err := r.varArgs(folder, req.Override)
+	if err != nil {
+		return guard.Plan{}, err
+	}
+	// Terraform keeps the mode of a file that exists.
+	if err := os.WriteFile(folder.planFile(), nil, 0o600); err != nil {
+		return guard.Plan{}, fmt.Errorf("making the plan file: %w", err)
+	}
+
+	locking := lockTimeout
+	if req.Rehearsal {
+		locking = "-lock=false"
+	}
+	args := append([]string{"-json", "-input=false", locking, "-out=" + folder.planFile()}, varArgs...)
+	for _, address := range req.Replace {
+		args = append(args, "-replace="+address)
+	}
+	for _, address := range req.Targets {
+		args = append(args, "-target="+address)
+	}
+	said, err := r.run(ctx, command{name: "plan", args: args, locks: !req.Rehearsal})
+	if rejected, ok := errors.AsType[*commandError](err); ok {
+		return guard.Plan{}, &guard.PlanError{Diagnostics: rejected.diagnostics}
+	} else if err != nil {
+		return guard.Plan{}, err
+	}
+	if said.tofu {
+		// OpenTofu reads the variables again at apply, and wants the planned
+		// values. Terraform before 1.10 refuses to be given any.
+		folder.applyArgs = varArgs
+	}
+
+	var shown bytes.Buffer
+	if _, err := r.run(ctx, command{name: "show", args: []string{"-json", "-no-color", folder.planFile()}, data: &shown}); err != nil {
+		return guard.Plan{}, err
+	}
+	return ParsePlan(shown.Bytes())
+}
+
+// varArgs lists the var files, weakest first.
+func (r *Runner) varArgs(folder *planFolder, override *tfvars.Values) ([]string, error) {
+	var files []string
+	for _, file := range r.settings.VarFiles {
+		files = append(files, r.resolve(file))
+	}
+	if own := r.resolve(r.vars.Path); r.vars.Path != "" && !tfvars.AutoLoaded(r.settings.Dir, own) && !slices.Contains(files, own) {
+		files = slices.Insert(files, 0, own)
+	}
+	if override != nil {
+		name, content, err := r.vars.Override(*override)
+		if err != nil {
+			return nil, err
+		}
+		file := filepath.Join(folder.dir, name)
+		if err := os.WriteFile(file, content, 0o600); err != nil {
+			return nil, fmt.Errorf("writing a temporary var file: %w", err)
+		}
+		files = append(files, file)
+	}
+	for i, file := range files {
+		files[i] = "-var-file=" + file
+	}
+	return files, nil
+}
+
+// Apply applies a saved plan, and removes its files. A plan that only met a
+// locked state is kept, and may be applied again.
+func (r *Runner) Apply(ctx context.Context, plan rotation.SavedPlan) error {
+	r.mu.Lock()
+	folder := r.plans[plan.Handle]
+	r.mu.Unlock()
+	if folder == nil {
+		return errors.New("cannot apply a plan that was rehearsed, discarded or applied already")
+	}
+	args := slices.Concat([]string{"-json", "-input=false", lockTimeout}, folder.applyArgs, []string{folder.planFile()})
+	_, err := r.run(ctx, command{name: "apply", args: args, locks: true, timeout: r.settings.ApplyTimeout})
+	if _, locked := errors.AsType[*rotation.LockedError](err); !locked {
+		r.Discard(plan)
+	}
+	return err
+}
+
+// Discard removes a plan's files. It is safe to repeat.
+func (r *Runner) Discard(plan rotation.SavedPlan) {
+	r.mu.Lock()
+	folder := r.plans[plan.Handle]
+	delete(r.plans, plan.Handle)
+	r.mu.Unlock()
+	if folder != nil {
+		r.removeFolder(folder)
+	}
+}
