@@ -261,8 +261,8 @@ func TestStoppingStartsNothingMore(t *testing.T) {
 		<-order(t, d, "a", now)
 		queued := order(t, d, "b", now)
 		d.drain()
-		if got, err := outcome(queued), (service{d}).Start("b", now, "ops", nil); got != journal.Interrupted || err == nil {
-			t.Errorf("the queued run ended as %s, and a new one got %v", got, err)
+		if got, late := outcome(queued), outcome(order(t, d, "b", now)); got != journal.Interrupted || late != journal.Interrupted {
+			t.Errorf("the queued run ended as %s, and a new one as %s", got, late)
 		}
 		f.expect(0, "Sat 00:00 now a")
 	})

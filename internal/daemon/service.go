@@ -2,9 +2,11 @@ package daemon
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/rotatord/rotatord/internal/config"
 	"github.com/rotatord/rotatord/internal/daemon/control"
@@ -46,7 +48,12 @@ func (s service) Info() control.Info {
 }
 
 func (s service) Start(name string, order control.Order, by string, sink event.Sink) error {
-	return s.d.start(name, task{req: order.Request(by), person: true, consent: order.Consent, sink: sink})
+	err := s.d.start(name, task{req: order.Request(by), person: true, consent: order.Consent, sink: sink})
+	if errors.Is(err, errStopping) { // Nothing has failed: it ends as a queued run would.
+		sink(event.Event{Kind: event.Ended, Time: time.Now(), Fleet: name, By: by, Outcome: journal.Interrupted, Message: err.Error()})
+		return nil
+	}
+	return err
 }
 
 func (s service) Preview(ctx context.Context, name string, req rotation.Request) (rotation.Preview, error) {
