@@ -14,7 +14,7 @@ umask: 0o022
 
 contents:
   - { src: "${ROOT}/usr/bin/rotatord", dst: /usr/bin/rotatord, expand: true }
-  - { src: rotatord, dst: /usr/bin/rotate, type: symlink }
+  - { src: rotatord, dst: /usr/bin/rotate, type: symlink, file_info: { mode: 0o777 } }
   # Globs, so that the rpm does not claim folders that belong to the system.
   - { src: "${ROOT}/usr/lib/**", dst: /usr/lib, expand: true }
   - { src: "${ROOT}/usr/share/**", dst: /usr/share, expand: true }
