@@ -37,6 +37,8 @@ func (c *claims) name(s *section) {
 	name := strings.ToLower(s.label)
 	if _, err := fleetName(s.label); err != nil {
 		s.report(s.at, "fleet: "+err.Error())
+	} else if strings.HasSuffix(name, ".lock") {
+		s.report(s.at, "a fleet's name cannot end in .lock, which git keeps for itself; rename it")
 	} else if line, taken := c.names[name]; taken {
 		s.report(s.at, fmt.Sprintf("there is already a %s on line %d; rename one", s.name, line))
 	} else {

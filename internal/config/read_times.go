@@ -36,13 +36,13 @@ func readWindow(s *section) Window {
 	s.require("to", `"05:00"`)
 	w := Window{
 		Days: slices.Concat(filledList(s, "days", dayRange)...),
-		From: setting(s, "from", 0, timeOfDay),
+		From: setting(s, "from", -1, timeOfDay),
 		To:   setting(s, "to", -1, timeOfDay),
 		Zone: setting(s, "time_zone", nil, parseZone),
 	}
 	if w.From == day {
 		s.reject("from", `a window cannot open at "24:00"; use "00:00" of the next day`)
-	} else if w.From == w.To && s.has("from") {
+	} else if w.From == w.To && w.From >= 0 {
 		s.reject("to", `is the same as from; for whole days write from = "00:00" and to = "24:00"`)
 	}
 	return w
