@@ -137,3 +137,34 @@ func TestAnAmendedCommitIsAPersons(t *testing.T) {
 	l.ours.git("commit", "-qa", "--amend", "--no-edit")
 	fails[*RefusalError](t, errOf(l.db.Sync(t.Context())), "commits that origin/main lacks")
 }
+
+func TestAShallowCloneIsEnough(t *testing.T) {
+	l := newLab(t)
+	change := func(text string) {
+		l.colleague.write("infra/main.tf", text)
+		l.colleague.publish(text)
+	}
+	change("Second")
+	ok(t, os.RemoveAll(l.ours.dir))
+	l.remote.git("clone", "-q", "--depth=1", "file://"+l.remote.dir, l.ours.dir)
+	change("Third")
+
+	same(t, must(l.db.Sync(t.Context())), true)
+	same(t, must(l.db.Propose(t.Context(), stage)), must(l.db.Propose(t.Context(), stage)))
+	ok(t, l.db.Write(t.Context(), stage))
+	l.settled(valuesB)
+}
+
+func TestASubmoduleThatFallsBehindIsRefused(t *testing.T) {
+	l := newLab(t)
+	c := l.colleague
+	c.git("-c", "protocol.file.allow=always", "submodule", "-q", "add", l.remote.dir, "module")
+	c.publish("Add a module")
+	must(l.db.Sync(t.Context()))
+	l.settled(valuesA)
+	l.ours.git("-c", "protocol.file.allow=always", "submodule", "-q", "update", "--init")
+
+	c.git("-C", "module", "pull", "-q")
+	c.publish("Upgrade the module")
+	fails[*RefusalError](t, errOf(l.db.Sync(t.Context())), "git submodule update")
+}

@@ -42,8 +42,8 @@ func (c *checkout) survey(ctx context.Context, m move) (updates []update, blocke
 	for pair := range slices.Chunk(fields, 2) {
 		f := strings.Fields(strings.TrimPrefix(pair[0], ":"))
 		u := update{path: pair[1], from: treeEntry{f[0], f[2]}, to: treeEntry{f[1], f[3]}}
-		// As with git, a submodule's folder is left to `git submodule update`.
-		if u.to.mode == modeSubmodule || u.from.mode == modeSubmodule && u.removes() {
+		// As with git, a new submodule is an empty folder, and the rest is left to `git submodule update`.
+		if u.from.mode == modeSubmodule && (u.to.mode == modeSubmodule || u.removes()) {
 			continue
 		}
 		all = append(all, u)
