@@ -96,6 +96,9 @@ func readFile(path string) ([]byte, error) {
 		return nil, fmt.Errorf("the file is larger than %d MB", maxSize>>20)
 	case bytes.IndexByte(src, 0) >= 0:
 		return nil, errors.New("the file is UTF-16 or not text; save it as UTF-8")
+	case bytes.Count(src, []byte("\r")) > bytes.Count(src, []byte("\r\n")):
+		// After a comment, HCL would silently pass over the lines that follow.
+		return nil, errors.New("a line ends in a carriage return alone; save the file with LF or CRLF")
 	}
 	return src, err
 }

@@ -130,6 +130,7 @@ func TestEachFaultIsReportedOnce(t *testing.T) {
 		{top(`slack { token_file = "t" }`), "slack needs channel"},
 		{top(`slack { webhook_url_file = "https://hooks.example/SECRET" }`), "looks like the secret itself"},
 		{top(`slack { webhook_url_file = "${credentials}/../x" }`), `write "${credentials}/NAME"`},
+		{fleetWith("# frozen\rfreeze = [\"2027-12-24\"]"), "carriage return alone"},
 		{"\xff\xfex\x00", "UTF-16"},
 		{"x = " + strings.Repeat("[", 500), "nested more than 100 deep"},
 		{changed("image {", "imgae {"), `unknown block "imgae" in fleet "db"; did you mean "image"?`},

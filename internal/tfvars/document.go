@@ -50,19 +50,21 @@ type entry struct {
 	value    *node
 }
 
+func isJSON(path string) bool { return strings.HasSuffix(path, ".json") }
+
 func parse(path string, src []byte) (*document, error) {
-	d := &document{path: path, src: src, json: strings.HasSuffix(path, ".json")}
+	d := &document{path: path, src: src, json: isJSON(path)}
 	if len(src) > maxSize {
 		return nil, fmt.Errorf("%s is larger than %d MB; move the AMI variables to a file of their own", path, maxSize>>20)
 	}
 	if bytes.HasPrefix(src, []byte("\xff\xfe")) || bytes.HasPrefix(src, []byte("\xfe\xff")) || bytes.IndexByte(src[:min(2, len(src))], 0) >= 0 {
 		return nil, d.errorf(0, "the file is UTF-16, which Terraform cannot read; save it as UTF-8")
 	}
+	if !d.json && bytes.HasPrefix(bytes.TrimLeft(src, bom+blanks), []byte("{")) {
+		return nil, d.errorf(0, "this looks like JSON, which Terraform reads only from a file whose name ends in .json; rename it")
+	}
 	var err error
 	if d.json {
-		if len(src) == 0 {
-			d.src = []byte("{}\n")
-		}
 		d.root, err = d.parseJSON()
 	} else {
 		d.root, err = d.parseHCL()

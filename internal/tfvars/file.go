@@ -67,6 +67,9 @@ func (f File) Parse(src []byte) (Values, error) {
 // Render returns src with the values changed, and variables that it lacks
 // appended. Empty src stands for a file that does not exist yet.
 func (f File) Render(src []byte, to Values) ([]byte, error) {
+	if len(src) == 0 && isJSON(f.Path) {
+		src = []byte("{}\n")
+	}
 	d, _, err := f.load(src)
 	if err == nil {
 		d, err = f.set(d, to)

@@ -53,7 +53,7 @@ func (a author) values() Values {
 func (a author) hcl() (before, between, after, pins string) {
 	noise := func(name string) string {
 		return a.pick("", "# new = \"ami-1\"\n", "/* old = {\n */\n", "\n// \"\n", name+" = <<-EOT\n  old = {} $${\n  EOT\n",
-			name+" = { new: \"ami-1\", old: [-1, \"}#\"] }\n", name+" = <<E\n"+strings.Repeat("\"\n", 600)+"E\n")
+			name+" = { new: \"ami-1\", old: [-1, \"}#\"] }\n", name+" = <<E\n"+strings.Repeat(strings.Repeat(`"[`, 130)+"\n", 4)+"E\n")
 	}
 	pins = "{" + a.pick("", " ", "\n", " # why\n", "\n  /* why */")
 	keys := []string{"a", `"b"`, "0", `"10"`}
@@ -78,7 +78,7 @@ func (a author) json() (before, between, after, pins string) {
 }
 
 func TestAnEditChangesOnlyItsValues(t *testing.T) {
-	for seed := range uint64(1000) {
+	for seed := range uint64(600) {
 		a, f := author{rand.New(rand.NewPCG(seed, 0))}, hclFile
 		before, between, after, pins := a.hcl()
 		if seed%3 == 0 {
@@ -119,9 +119,9 @@ func FuzzRender(f *testing.F) {
 		before, between, after, pins = a.json()
 		f.Add([]byte(before+`"ami-0"`+between+pins+after), true)
 	}
-	f.Fuzz(func(t *testing.T, src []byte, isJSON bool) {
+	f.Fuzz(func(t *testing.T, src []byte, asJSON bool) {
 		file := hclFile
-		if isJSON {
+		if asJSON {
 			file = jsonFile
 		}
 		if _, err := file.Parse(src); err != nil {

@@ -55,7 +55,9 @@ func (s *screener) code(closer byte, depth int) (err error) {
 		case c == '<' && s.sees("<"):
 			err = s.heredoc(depth)
 		case c == '#', c == '/' && s.sees("/"):
-			s.at = lineEnd(s.src, s.at)
+			err = s.lineComment()
+		case c == '\r' && !s.sees("\n"):
+			err = s.bareReturn(start)
 		case c == '/' && s.sees("*"):
 			length := bytes.Index(s.src[s.at+1:], []byte("*/"))
 			if length < 0 {
@@ -74,6 +76,20 @@ func (s *screener) code(closer byte, depth int) (err error) {
 		}
 	}
 	return err
+}
+
+// lineComment refuses a comment that looks ended in an editor, but for HCL swallows the lines after it.
+func (s *screener) lineComment() error {
+	start := s.at
+	s.at = lineEnd(s.src, start)
+	if i := bytes.IndexByte(bytes.TrimRight(s.src[start:s.at], blanks), '\r'); i >= 0 {
+		return s.bareReturn(start + i)
+	}
+	return nil
+}
+
+func (s *screener) bareReturn(at int) error {
+	return s.errorf(at, "this line ends in a carriage return alone, which Terraform does not take for a line end; save the file with LF or CRLF")
 }
 
 func isWordByte(c byte) bool {
@@ -120,7 +136,7 @@ func (s *screener) heredoc(depth int) error {
 	opening := s.at - 1
 	match := heredocOpening.FindSubmatch(s.src[opening:])
 	if match == nil {
-		return s.errorf(opening, "a heredoc starts with <<WORD and a line end")
+		return s.errorf(opening, "a heredoc starts with <<WORD, and nothing may follow on that line, not even a space")
 	}
 	s.at = opening + len(match[0])
 	for start := s.at; s.at < len(s.src); s.at++ {
