@@ -112,7 +112,17 @@ func ParkedAddress(fleet, key string) string {
 	return ParkedResource + "[" + templateEscaper.Replace(strconv.Quote(fleet+"/"+key)) + "]"
 }
 
+// ParkedKey returns the member of a fleet that a parking place is for.
+func ParkedKey(fleet, address string) (key string, ok bool) {
+	if place, ok := parkingPlace.Key(address); ok {
+		return strings.CutPrefix(place, fleet+"/")
+	}
+	return "", false
+}
+
 var (
+	parkingPlace, _ = ParsePattern(ParkedResource + "[*]")
+
 	templateEscaper   = strings.NewReplacer("${", "$${", "%{", "%%{")
 	templateUnescaper = strings.NewReplacer("$${", "${", "%%{", "%{")
 )

@@ -27,6 +27,8 @@ type Rotation struct {
 	// Only and Until are --member, and the value of Batches at which --batches ends.
 	Only  []string `json:"only,omitempty"`
 	Until *int     `json:"until,omitempty"`
+	// Anytime lets batches start outside the maintenance windows.
+	Anytime bool `json:"anytime,omitempty"`
 	// Ending is how the rotation ends once its last batch is undone.
 	Ending *Hold `json:"ending,omitempty"`
 
@@ -51,8 +53,10 @@ type Rotation struct {
 	Approved bool  `json:"approved,omitempty"`
 	Hold     *Hold `json:"hold,omitempty"`
 
-	// LockID is the last Terraform state lock that rotatord tried to take.
-	LockID string `json:"lock_id,omitempty"`
+	// Disposable lists the members' other disks, which the checks found may be lost.
+	Disposable []string `json:"disposable,omitempty"`
+	// LockIDs lists the Terraform state locks that rotatord may have left behind.
+	LockIDs []string `json:"lock_ids,omitempty"`
 }
 
 // Step names one idempotent action of a rotation.
@@ -71,6 +75,9 @@ type Batch struct {
 	Undo string `json:"undo,omitempty"`
 	// Touched says that a member may have been taken out of service.
 	Touched bool `json:"touched,omitempty"`
+	// Sick says that the members were out of service before the batch, so that
+	// the rest of the fleet need not be healthy for it.
+	Sick bool `json:"sick,omitempty"`
 	// Loose lists detached volumes whose member only Terraform knows, after a journal was lost.
 	Loose []string `json:"loose,omitempty"`
 	// Changes is what a surge's rehearsal showed besides the instances.
@@ -217,6 +224,7 @@ type Note struct {
 // Seen is a member in a Note.
 type Seen struct {
 	Key        string    `json:"key"`
+	Address    string    `json:"address,omitempty"`
 	InstanceID string    `json:"instance_id"`
 	AMI        string    `json:"ami"`
 	AMICreated time.Time `json:"ami_created,omitzero"`

@@ -31,6 +31,8 @@ type Request struct {
 	AMI     string   `json:"ami,omitempty"`
 	Batches *int     `json:"batches,omitempty"` // nil: all
 	Members []string `json:"members,omitempty"`
+	// Anytime overrides maintenance windows and freezes, for an urgent patch.
+	Anytime bool `json:"anytime,omitempty"`
 	// By names who asked. Only a daemon's own runs are not a person's.
 	By string `json:"by,omitempty"`
 
@@ -102,3 +104,8 @@ type Progress struct {
 	Step    journal.Step  `json:"step,omitempty"`
 	Hold    *journal.Hold `json:"hold,omitempty"`
 }
+
+// UsageError is a request that names something that does not exist.
+type UsageError struct{ Problem string }
+
+func (e *UsageError) Error() string { return e.Problem }

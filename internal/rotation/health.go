@@ -1,0 +1,344 @@
+package rotation
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/rotatord/rotatord/internal/config"
+	"github.com/rotatord/rotatord/internal/guard"
+	"github.com/rotatord/rotatord/internal/inventory"
+)
+
+// patient is a member whose health is in question.
+type patient struct {
+	Subject
+	groups []inventory.Target // those that it has to be in
+}
+
+func (p posting) subject() Subject {
+	return Subject{
+		Member: p.move.Key, Instance: p.instance, VolumeIDs: inventory.VolumeIDs(p.move.Volumes),
+		OldInstanceID: p.move.Original, OldPrivateIP: p.move.OriginalIP,
+	}
+}
+
+func (r *run) batchPatients() []patient {
+	return mapped(arriving(r.rot.Batch, r.seen.Fleet), func(p posting) patient { return patient{p.subject(), p.move.Targets} })
+}
+
+// otherPatients returns the members outside the batch that the fleet counts on.
+func (r *run) otherPatients() []patient {
+	var all []patient
+	skip := setOf(r.Fleet.Rollout.Skip)
+	for _, m := range r.seen.Fleet.Members {
+		if !skip[m.Key] && !inBatch(r.rot.Batch, m.Key) {
+			all = append(all, patient{Subject: Subject{Member: m.Key, Instance: m.Instance, VolumeIDs: inventory.VolumeIDs(m.Attachments)}})
+		}
+	}
+	return all
+}
+
+// examine runs every check once, and returns what is wrong by member key.
+func (r *run) examine(ctx context.Context, patients []patient) (map[string]string, error) {
+	ids := mapped(patients, func(p patient) string { return p.Instance.ID })
+	live, err := r.describe(ctx, ids)
+	if err != nil {
+		return nil, err
+	}
+	up := filtered(ids, func(id string) bool { return live[id].Power == inventory.Running })
+	impaired, err := r.Cloud.Impaired(ctx, up)
+	if err != nil {
+		return nil, err
+	}
+	targets, err := r.Cloud.Targets(ctx, mapped(up, func(id string) inventory.Instance { return live[id] }))
+	if err != nil {
+		return nil, err
+	}
+
+	found := make([]string, len(patients))
+	var checks []func() error
+	for i, p := range patients {
+		p.Instance = live[p.Instance.ID]
+		if found[i] = problemOf(p, impaired[p.Instance.ID], targets[p.Instance.ID]); found[i] == "" {
+			checks = append(checks, func() error {
+				if err := r.Probes.Check(ctx, p.Subject); err != nil {
+					found[i] = err.Error()
+				}
+				return ctx.Err()
+			})
+		}
+	}
+	if err := r.together(callsAtOnce, checks); err != nil {
+		return nil, err
+	}
+	problems := map[string]string{}
+	for i, p := range patients {
+		if delete(r.problems, p.Member); found[i] != "" {
+			problems[p.Member] = found[i]
+		}
+	}
+	if r.problems == nil {
+		r.problems = map[string]string{}
+	}
+	maps.Copy(r.problems, problems)
+	return problems, nil
+}
+
+// problemOf applies the checks that every fleet has.
+func problemOf(p patient, impaired string, targets []inventory.Target) string {
+	if problem := attachmentProblem(p.Instance, p.VolumeIDs); problem != "" {
+		return problem
+	}
+	if impaired != "" {
+		return impaired
+	}
+	for _, t := range p.groups {
+		if !listed(targets, t) {
+			return "it is not in target group " + t.Group
+		}
+	}
+	for _, t := range targets {
+		if t.Problem != "" {
+			return fmt.Sprintf("target group %s: %s", t.Group, t.Problem)
+		}
+	}
+	return ""
+}
+
+// attachmentProblem says why an instance is not running with its volumes.
+func attachmentProblem(in inventory.Instance, volumeIDs []string) string {
+	switch in.Power {
+	case inventory.Unseen:
+		return "it has no instance"
+	case inventory.Running:
+	default:
+		return fmt.Sprintf("instance %s is %s", in.ID, in.Power)
+	}
+	for _, id := range volumeIDs {
+		if !in.Holds(id) {
+			return fmt.Sprintf("volume %s is not attached to %s", id, in.ID)
+		}
+	}
+	return ""
+}
+
+func describeProblems(problems map[string]string) string {
+	return list(mapped(sortedKeys(problems), func(key string) string { return key + " (" + problems[key] + ")" }))
+}
+
+// awaitHealthy waits for some rounds in a row in which nothing is wrong. It
+// returns what was last wrong if time runs out first. A round that EC2 does not
+// answer breaks the row, but is an error and no verdict on the members.
+func (r *run) awaitHealthy(ctx context.Context, passes int, round func() (map[string]string, error)) (string, error) {
+	health := r.Fleet.Health
+	deadline := r.Clock.Now().Add(health.Timeout)
+	for streak := 0; ; {
+		problems, err := round()
+		if streak++; err != nil || len(problems) > 0 {
+			streak = 0
+		}
+		switch {
+		case streak >= passes:
+			return "", nil
+		case ctx.Err() != nil:
+			return "", ctx.Err()
+		case streak > 0: // a row that has begun in time may finish
+		case r.Clock.Now().Before(deadline):
+			if err == nil {
+				r.waitingFor(describeProblems(problems))
+			}
+		case err != nil:
+			return "", &fault{kind: persistent, err: fmt.Errorf("health is unknown: %w", err)}
+		default:
+			return describeProblems(problems), nil
+		}
+		if err := r.rest(ctx, health.Interval); err != nil {
+			return "", err
+		}
+	}
+}
+
+// awaitFleet waits until every member outside the batch is healthy.
+func (r *run) awaitFleet(ctx context.Context, passes int) error {
+	patients := r.otherPatients()
+	sick, err := r.awaitHealthy(ctx, passes, func() (map[string]string, error) { return r.examine(ctx, patients) })
+	if sick != "" {
+		return stuck(fmt.Errorf("no member may be taken out while others are unhealthy, and these still are after %s: %s", r.Fleet.Health.Timeout, sick))
+	}
+	return err
+}
+
+// gate decides whether the fleet can spare another batch.
+func (r *run) gate(ctx context.Context) error {
+	if r.rot.Batches > 0 {
+		if err := r.sync(ctx); err != nil || !r.seen.Cleared {
+			return err
+		}
+	}
+	if err := r.lookAfresh(ctx); err != nil {
+		return err
+	}
+	r.seen.Sick = nil
+	if r.rot.Back {
+		// A rollback is how sick members get well, and taking them out costs nothing.
+		problems, err := r.examine(ctx, r.otherPatients())
+		if err != nil {
+			return err
+		}
+		for _, m := range behind(r.Fleet, r.rot, r.seen.Fleet) {
+			if problems[m.Key] != "" {
+				r.seen.Sick = append(r.seen.Sick, m.Key)
+			}
+		}
+	}
+	if len(r.seen.Sick) == 0 {
+		if err := r.awaitFleet(ctx, r.Fleet.Health.Passes); err != nil {
+			return err
+		}
+	}
+	// Asked before every batch, since the last one may have changed the leader.
+	if err := r.findLast(ctx); err != nil {
+		return err
+	}
+	r.seen.Gated = true
+	return nil
+}
+
+func (r *run) findLast(ctx context.Context) (err error) {
+	if len(r.Fleet.Rollout.LastCommand) == 0 {
+		return nil
+	}
+	if r.seen.Last, err = r.Probes.Last(ctx); err == nil {
+		for _, key := range r.seen.Last {
+			if _, ok := r.seen.Fleet.Member(key); !ok {
+				err = fmt.Errorf("last_command printed %q, which is not the key of a member", key)
+			}
+		}
+	}
+	if err != nil && r.rot.Back && ctx.Err() == nil {
+		r.warn(fmt.Sprintf("rolling back without last_command: %v", err))
+		return nil
+	}
+	return err
+}
+
+// recheck is the last look before members are taken out: planning or launching
+// has taken a while since the gate. A surge's new instances must be up, too.
+func (r *run) recheck(ctx context.Context) error {
+	b := r.rot.Batch
+	if b.Strategy == config.Surge {
+		twins := arriving(b, r.seen.Fleet)
+		sick, err := r.awaitHealthy(ctx, 1, func() (map[string]string, error) {
+			impaired, err := r.Cloud.Impaired(ctx, instanceIDs(twins))
+			problems := map[string]string{}
+			for _, p := range twins {
+				if problem := impaired[p.instance.ID]; problem != "" {
+					problems[p.move.Key] = p.instance.ID + ": " + problem
+				}
+			}
+			return problems, err
+		})
+		if sick != "" {
+			return unwell(fmt.Errorf("the new instances did not come up within %s: %s", r.Fleet.Health.Timeout, sick))
+		} else if err != nil {
+			return err
+		}
+	}
+	// Once one member of the batch is down, the way back to a whole fleet is forward.
+	if out := leaving(b, r.seen.Fleet); !b.Sick && len(serving(out)) == len(b.Moves) {
+		if err := r.awaitFleet(ctx, 1); err != nil {
+			return err
+		}
+	}
+	r.seen.Prepared = true
+	return nil
+}
+
+// health waits for the batch's members.
+func (r *run) health(ctx context.Context) error {
+	patients := r.batchPatients()
+	sick, err := r.awaitHealthy(ctx, r.Fleet.Health.Passes, func() (map[string]string, error) { return r.examine(ctx, patients) })
+	if sick != "" {
+		return unwell(fmt.Errorf("not healthy after %s: %s", r.Fleet.Health.Timeout, sick))
+	}
+	for i := range r.rot.Batch.Moves {
+		if err == nil {
+			r.rot.Batch.Moves[i].Healthy = r.Clock.Now()
+		}
+	}
+	return err
+}
+
+// bake keeps checking the batch. It takes as many failures in a row to fail as
+// it took passes to be healthy, and it ends only on a pass.
+func (r *run) bake(ctx context.Context) error {
+	if r.Fleet.Rollout.Bake == 0 || r.rot.Back {
+		return nil
+	}
+	patients, health := r.batchPatients(), r.Fleet.Health
+	end := r.Clock.Now().Add(r.Fleet.Rollout.Bake)
+	for failures := 0; failures > 0 || r.Clock.Now().Before(end); {
+		if err := r.rest(ctx, health.Interval); err != nil {
+			return err
+		}
+		problems, err := r.examine(ctx, patients)
+		if err != nil {
+			return err
+		}
+		if failures++; len(problems) == 0 {
+			failures = 0
+		} else if failures >= health.Passes {
+			return unwell(fmt.Errorf("became unhealthy while baking: %s", describeProblems(problems)))
+		}
+	}
+	return nil
+}
+
+// unhealthyFindings names the members that would stop the first gate. It gives
+// a member that is only flapping a few rounds.
+func (r *run) unhealthyFindings(ctx context.Context) ([]guard.Finding, error) {
+	patients := r.otherPatients()
+	for round := 1; ; round++ {
+		problems, err := r.examine(ctx, patients)
+		if err != nil {
+			return nil, err
+		}
+		patients = slices.DeleteFunc(patients, func(p patient) bool { return problems[p.Member] == "" })
+		if len(patients) == 0 || round >= r.Fleet.Health.Passes {
+			return mapped(patients, func(p patient) guard.Finding {
+				m, _ := r.seen.Fleet.Member(p.Member)
+				return guard.Finding{
+					Name: guard.MemberUnhealthy, Address: m.Address,
+					Cause:   fmt.Sprintf("member %s is out of service already, so no other can be spared: %s", p.Member, problems[p.Member]),
+					Fix:     "Repair it, or leave it out in the fleet's rollout block, where it stays pinned",
+					Snippet: fmt.Sprintf("skip = [%q]", p.Member),
+				}
+			}), nil
+		}
+		if err := r.Clock.Sleep(ctx, r.Fleet.Health.Interval); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// hook runs one point's hooks on each instance in turn. In a rollback a failure
+// only warns, since the member is often too sick to answer.
+func (r *run) hook(ctx context.Context, point config.HookPoint, postings []posting) error {
+	for _, p := range postings {
+		err := r.Probes.Hook(ctx, point, p.subject())
+		switch {
+		case err == nil:
+		case ctx.Err() != nil:
+			return ctx.Err()
+		case r.rot.Back || r.rot.Batch.Undo != "":
+			r.warn(fmt.Sprintf("%s: %v", p.move.Key, err))
+		case point == config.BeforeStop:
+			return stuck(fmt.Errorf("%s: %w", p.move.Key, err))
+		default:
+			return unwell(fmt.Errorf("%s: %w", p.move.Key, err))
+		}
+	}
+	return nil
+}

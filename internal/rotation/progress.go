@@ -1,0 +1,162 @@
+package rotation
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/rotatord/rotatord/internal/event"
+	"github.com/rotatord/rotatord/internal/inventory"
+	"github.com/rotatord/rotatord/internal/journal"
+)
+
+// begin records what a batch's members have now, which is what an undo restores.
+func (r *run) begin(ctx context.Context, members []inventory.Member) error {
+	targets, err := r.Cloud.Targets(ctx, mapped(members, func(m inventory.Member) inventory.Instance { return m.Instance }))
+	if err != nil {
+		return fmt.Errorf("listing target groups: %w", err)
+	}
+	r.rot.Batch = &journal.Batch{
+		Number: r.rot.Batches + 1, Strategy: r.Fleet.Rollout.Strategy, Started: r.Clock.Now(),
+		Sick: slices.Contains(r.seen.Sick, members[0].Key),
+		Moves: mapped(members, func(m inventory.Member) journal.Move {
+			return journal.Move{
+				Key: m.Key, Address: m.Address, FromAMI: m.Instance.AMI, ToAMI: goal(r.rot, m.Key),
+				Original: m.Instance.ID, OriginalIP: m.Instance.PrivateIP, Volumes: m.Attachments,
+				Targets: filtered(targets[m.Instance.ID], func(t inventory.Target) bool { return !t.Draining }),
+			}
+		}),
+	}
+	r.seen.Gated = false
+	return nil
+}
+
+// finish closes the batch in flight.
+func (r *run) finish() {
+	rot, b := r.rot, r.rot.Batch
+	done := r.stepEvent(event.BatchDone, "", r.Clock.Now().Sub(b.Started))
+	rot.Batch, rot.Unproven = nil, true
+	r.dropPlan()
+	if b.Undo != "" {
+		rot.Undone++
+		return
+	}
+	rot.Batches++
+	rot.Rotated = append(rot.Rotated, done.Members...)
+	done.Done = len(rot.Rotated)
+	r.emit(done)
+}
+
+func rotated(p posting) journal.Rotated {
+	m := p.move
+	out := journal.Rotated{Key: m.Key, FromAMI: m.FromAMI, ToAMI: m.ToAMI, OldInstance: m.Original, Gap: span(m.Stopped, m.Attached), Out: span(m.Out, m.Healthy)}
+	if p.instance.ID != m.Original {
+		out.NewInstance = p.instance.ID
+	}
+	return out
+}
+
+// span is zero unless both ends are known.
+func span(from, to time.Time) time.Duration {
+	if from.IsZero() || to.Before(from) {
+		return 0
+	}
+	return to.Sub(from)
+}
+
+// end saves how a run ends: a rotation is closed, held, or left to be continued.
+func (r *run) end(ctx context.Context, res result) result {
+	rot := r.rot
+	if res.outcome == journal.Limited && rot.Batches == 0 && len(rot.Only) == 0 {
+		// No member has moved, so there is no reason to hold the fleet to this target.
+		res.outcome, res.message = journal.Staged, fmt.Sprintf("new members get %s, and the others stay as they are", rot.Target)
+	}
+	if rot.Ending != nil && rot.Ending.Outcome == res.outcome && rot.Batch == nil {
+		res.findings = append(res.findings, r.findings...)
+	}
+
+	var err error
+	switch res.outcome {
+	case journal.Failed, journal.Interrupted:
+		if r.opened {
+			err = r.save(ctx)
+		}
+	case journal.Limited, journal.Paused, journal.NeedsApproval, journal.OutsideWindow, journal.Halted:
+		if rot.Ending != nil && rot.Ending.Outcome == journal.Halted && rot.Batch == nil {
+			rot.Ending = nil // it is the hold now, and a resume goes on past it
+		}
+		rot.Hold = &journal.Hold{Outcome: res.outcome, Reason: res.message, Since: r.Clock.Now()}
+		err = r.save(ctx)
+	default:
+		err = r.close(ctx, res)
+	}
+	if err != nil {
+		res.message = fmt.Sprintf("%s (%s), but that could not be recorded: %v", res.outcome, res.message, err)
+		res.outcome = journal.Failed
+	}
+	return res
+}
+
+// close moves the rotation from the journal to the history. Each part is safe
+// to repeat, and the journal goes last.
+func (r *run) close(ctx context.Context, res result) error {
+	if res.outcome == journal.Finished {
+		if err := r.setRejected(ctx, r.rot.Target, ""); err != nil {
+			return err
+		}
+		r.prune(ctx)
+	}
+	r.proposeRevert(ctx)
+	if err := r.Journal.Record(ctx, r.entry(res)); err != nil {
+		return err
+	}
+	if err := r.Journal.Save(ctx, nil); err != nil {
+		return err
+	}
+	r.note.Settled = true
+	return r.Journal.SetNote(ctx, r.note)
+}
+
+func (r *run) entry(res result) journal.Entry {
+	rot := r.rot
+	return journal.Entry{
+		ID: rot.ID, Target: rot.Target, Previous: rot.Previous, By: rot.By, Started: rot.Started, Ended: r.Clock.Now(),
+		Outcome: res.outcome, Reason: res.message, Rotated: rot.Rotated,
+	}
+}
+
+// leaveNote saves what this run has seen, for the next tick and for the metrics.
+func (r *run) leaveNote(ctx context.Context, res result) {
+	if r.req.Verb == Now || r.req.Verb == Tick {
+		r.note.Checked = r.Clock.Now()
+	}
+	if fleet := r.seen.Fleet; len(fleet.Members) > 0 && r.note.Settled || r.rot != nil && r.rot.Batch == nil && len(fleet.Members) > 0 {
+		// Without ages the note still does its job.
+		images, _ := r.images(ctx, mapped(fleet.Members, func(m inventory.Member) string { return m.Instance.AMI }))
+		r.note.Members = mapped(fleet.Members, func(m inventory.Member) journal.Seen {
+			return journal.Seen{
+				Key: m.Key, Address: m.Address, InstanceID: m.Instance.ID, AMI: m.Instance.AMI,
+				AMICreated: images[m.Instance.AMI].Created, Behind: r.isBehind(m),
+			}
+		})
+		r.note.Newest, r.note.Values = "", r.seen.Values
+	}
+	if res.outcome == journal.Finished || res.outcome == journal.UpToDate && r.choice.Image.ID != "" {
+		r.note.Succeeded, r.note.Newest = r.Clock.Now(), r.choice.Image.ID
+	}
+	if err := r.Journal.SetNote(ctx, r.note); err != nil {
+		r.warn(fmt.Sprintf("could not save what this run saw: %v", err))
+	}
+}
+
+// isBehind reports whether a member should run another AMI, even if it is skipped.
+func (r *run) isBehind(m inventory.Member) bool {
+	if r.rot == nil {
+		return false
+	}
+	if rollsBack(r.rot) {
+		return m.Instance.AMI == r.rot.Target
+	}
+	return m.Instance.AMI != r.rot.Target && !slices.Contains(r.rot.Ahead, m.Key)
+}

@@ -1,0 +1,132 @@
+package rotation
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/rotatord/rotatord/internal/guard"
+	"github.com/rotatord/rotatord/internal/image"
+	"github.com/rotatord/rotatord/internal/journal"
+)
+
+// openRollback makes the rotation that takes members off the open or the last
+// target. An open rotation hands it its batch in flight, to be undone.
+func (r *run) openRollback(ctx context.Context) (*result, error) {
+	open := r.rot
+	if open != nil && open.Back {
+		r.req.Verb = Resume
+		return nil, r.reopen(ctx)
+	}
+	history, err := r.Journal.History(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if open != nil {
+		r.superseded = new(r.entry(result{outcome: journal.Cancelled, message: "rolled back by " + r.req.By}))
+		history = append(history, *r.superseded)
+	}
+	history = filtered(history, func(e journal.Entry) bool { return e.Outcome != journal.Salvaged })
+	if len(history) == 0 {
+		return &result{outcome: journal.UpToDate, message: "the history has no rotation to roll back"}, nil
+	}
+
+	last := history[len(history)-1]
+	back := r.newRotation(last.Target, last.Previous)
+	back.Back, back.From = true, map[string]string{}
+	// One move to a target can take several rotations, if some were cancelled.
+	for _, e := range history {
+		for _, m := range e.Rotated {
+			if m.ToAMI == last.Target {
+				back.From[m.Key] = m.FromAMI
+			}
+		}
+	}
+	r.rot, r.opened, r.resumed = back, false, false
+	if open != nil {
+		r.inherit(open)
+	}
+
+	members := behind(r.Fleet, back, r.seen.Fleet)
+	if open == nil && len(members) == 0 && r.seen.Values.New != last.Target {
+		r.rot = nil
+		return &result{outcome: journal.UpToDate, message: "no member that was rotated to " + last.Target + " still runs it"}, nil
+	}
+	needed := map[string]string{}
+	for _, m := range members {
+		needed[m.Key] = back.From[m.Key]
+	}
+	for key, ami := range r.relaunched() {
+		needed[key] = ami
+	}
+	if err := r.launchable(ctx, needed); err != nil {
+		return nil, err
+	}
+	r.target, err = r.image(ctx, last.Target)
+	return nil, err
+}
+
+// inherit takes over what the new rotation needs to finish an open one's batch.
+func (r *run) inherit(open *journal.Rotation) {
+	back := r.rot
+	back.Baseline, back.Rehearsed, back.StaleOutputs = open.Baseline, open.Rehearsed, open.StaleOutputs
+	back.Written, back.Writing, back.Unproven = open.Written, open.Writing, open.Unproven
+	back.Batch, back.Disposable, back.LockIDs = open.Batch, open.Disposable, open.LockIDs
+	r.acceptEdit()
+
+	switch b := back.Batch; {
+	case b == nil || b.Undo != "":
+	case courseOf(b).reached(b.Done, StepBake):
+		// The originals may be gone already. The batch ends, and is rolled back like the rest.
+		for _, m := range b.Moves {
+			back.From[m.Key] = m.FromAMI
+		}
+	default:
+		r.undo("rolled back by " + r.req.By)
+	}
+}
+
+// startRollback records what a confirmed rollback decides, before its first step.
+func (r *run) startRollback(ctx context.Context) error {
+	if r.superseded != nil {
+		if err := r.Journal.Record(ctx, *r.superseded); err != nil {
+			return saveError{fmt.Errorf("saving the history: %w", err)}
+		}
+	}
+	if err := r.Journal.SetWish(ctx, journal.Wish{}); err != nil {
+		return saveError{fmt.Errorf("lifting the pause: %w", err)}
+	}
+	return r.setRejected(ctx, r.rot.Target, "rolled back by "+r.req.By)
+}
+
+// relaunched returns the old AMI of each member of the batch that has lost its original instance.
+func (r *run) relaunched() map[string]string {
+	amis := map[string]string{}
+	if b := r.rot.Batch; b != nil {
+		for _, m := range b.Moves {
+			if !r.seen.Fleet.Live[m.Original].Alive() {
+				amis[m.Key] = m.FromAMI
+			}
+		}
+	}
+	return amis
+}
+
+// launchable refuses a rollback to images that are gone. Terraform would find
+// that out only after it has destroyed the member.
+func (r *run) launchable(ctx context.Context, amis map[string]string) error {
+	keys := sortedKeys(amis)
+	images, err := r.images(ctx, mapped(keys, func(key string) string { return amis[key] }))
+	if err != nil {
+		return err
+	}
+	keys = slices.DeleteFunc(keys, func(key string) bool { return images[amis[key]].State == image.Available })
+	if len(keys) == 0 {
+		return nil
+	}
+	return refusal{{
+		Name:  guard.RollbackImpossible,
+		Cause: fmt.Sprintf("%s ran %s, which can no longer be launched", list(keys), list(distinct(mapped(keys, func(key string) string { return amis[key] })))),
+		Fix:   fmt.Sprintf("Move to another image instead: `rotate now %s --ami ID`", r.Fleet.Name),
+	}}
+}

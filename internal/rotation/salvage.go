@@ -1,0 +1,202 @@
+package rotation
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/rotatord/rotatord/internal/config"
+	"github.com/rotatord/rotatord/internal/guard"
+	"github.com/rotatord/rotatord/internal/inventory"
+	"github.com/rotatord/rotatord/internal/journal"
+)
+
+// salvage rebuilds the batch in flight of a lost journal from tfvars, the state
+// and EC2, as a batch to undo: every member goes back in service on the
+// instance that it has, or else on the AMI that tfvars gives it. The rotation
+// proper then starts afresh. It returns nil if no batch was in flight.
+func (r *run) salvage(ctx context.Context) (*journal.Rotation, error) {
+	b := &journal.Batch{
+		Number: 1, Strategy: config.Surge, Started: r.Clock.Now(), Touched: true,
+		Undo: "the journal was lost", Moves: r.parkedMoves(),
+	}
+	if len(b.Moves) == 0 && !anyParked(r.seen.Fleet.State) {
+		plan, err := r.Terraform.Plan(ctx, PlanRequest{Rehearsal: true})
+		if rejected := new(guard.PlanError); errors.As(err, &rejected) {
+			return nil, nil // the preflight will say why
+		} else if err != nil {
+			return nil, err
+		}
+		r.untouched = &plan.Plan
+		b.Strategy = config.Replace
+		b.Moves, b.Loose = r.displaced(plan.Plan)
+	}
+	rollout, size := r.Fleet.Rollout, max(len(r.seen.Fleet.Members), len(r.note.Members))
+	if len(b.Moves) == 0 || b.Strategy != config.Surge && len(b.Moves) > max(rollout.Canary, rollout.BatchSize.Of(size+len(b.Moves))) {
+		return nil, nil // more than a batch is not rotatord's doing
+	}
+	if b.Strategy != config.Surge {
+		if err := r.refuseStrays(ctx, b); err != nil {
+			return nil, err
+		}
+	}
+	rot := r.newRotation(r.seen.Values.New, r.seen.Values.New)
+	rot.Batch, rot.Unproven = b, true
+	keys := list(mapped(b.Moves, func(m journal.Move) string { return m.Key }))
+	rot.Ending = &journal.Hold{Outcome: journal.Salvaged, Since: rot.Started, Reason: "put " + keys + " back in service, found in the middle of a batch that no journal recorded"}
+	return rot, nil
+}
+
+func (r *run) salvaging() bool {
+	return r.rot.Ending != nil && r.rot.Ending.Outcome == journal.Salvaged
+}
+
+// parkedMoves finds a surge by its parked instances.
+func (r *run) parkedMoves() []journal.Move {
+	var moves []journal.Move
+	fleet := r.seen.Fleet
+	managed := setOf(mapped(fleet.State.Volumes, func(v inventory.StateVolume) string { return v.ID }))
+	for _, in := range fleet.State.Instances {
+		key, ok := inventory.ParkedKey(r.Fleet.Name, in.Address)
+		if !ok {
+			continue
+		}
+		twin, _ := fleet.Member(key)
+		m := journal.Move{Key: key, Address: twin.Address, Original: in.ID, FromAMI: in.AMI, Stopped: r.Clock.Now()}
+		if twin.Address == "" {
+			m.Address = r.addressOf(key)
+		}
+		if !fleet.Live[in.ID].Alive() && twin.Instance.Alive() {
+			m.FromAMI = twin.Instance.AMI // the surge had all but ended
+		}
+		m.ToAMI = m.FromAMI
+		m.Volumes = filtered(fleet.State.Attachments, func(a inventory.Attachment) bool {
+			return a.InstanceID == in.ID || a.InstanceID == twin.Instance.ID
+		})
+		// An apply that was adopting the attachments may have dropped them from the state.
+		for _, disk := range twin.Instance.Disks {
+			if (managed[disk.VolumeID] || !disk.DeleteOnTermination) && !slices.Contains(inventory.VolumeIDs(m.Volumes), disk.VolumeID) {
+				m.Volumes = append(m.Volumes, inventory.Attachment{VolumeID: disk.VolumeID, Device: disk.Device})
+			}
+		}
+		moves = append(moves, m)
+	}
+	return moves
+}
+
+// addressOf returns where a member belongs, going by the last run or else by the first pattern.
+func (r *run) addressOf(key string) string {
+	for _, seen := range r.note.Members {
+		if seen.Key == key && seen.Address != "" {
+			return seen.Address
+		}
+	}
+	address := r.Fleet.Terraform.Instances[0]
+	for _, part := range strings.SplitN(key, "/", max(1, strings.Count(address, "[*]"))) {
+		if _, err := strconv.Atoi(part); err != nil {
+			part = strconv.Quote(part)
+		}
+		address = strings.Replace(address, "[*]", "["+part+"]", 1)
+	}
+	return address
+}
+
+// displaced finds the members that a plain plan would have to make whole.
+func (r *run) displaced(plan guard.Plan) (moves []journal.Move, loose []string) {
+	fleet, values := r.seen.Fleet, r.seen.Values
+	missing := map[string][]inventory.Attachment{} // by instance id, empty for one yet to be launched
+	for _, c := range plan.Changes {
+		if c.Type == guard.AttachmentType && c.Action == guard.Create && c.After.VolumeID != "" {
+			id := c.After.InstanceID
+			missing[id] = append(missing[id], inventory.Attachment{Address: c.Address, VolumeID: c.After.VolumeID, InstanceID: id, Device: c.After.Device})
+		}
+	}
+	for _, m := range fleet.Members {
+		move := journal.Move{Key: m.Key, Address: m.Address, Original: m.Instance.ID, FromAMI: m.Instance.AMI, Volumes: m.Attachments}
+		for _, a := range missing[m.Instance.ID] {
+			if !slices.Contains(inventory.VolumeIDs(move.Volumes), a.VolumeID) {
+				move.Volumes = append(slices.Clip(move.Volumes), a)
+			}
+		}
+		whole := m.Instance.Alive() && !m.Tainted
+		unpinned := hasPins(r.Fleet) && values.New != "" && values.AMI(m.Key) != m.Instance.AMI
+		if slices.Contains(r.Fleet.Rollout.Skip, m.Key) || whole && !unpinned && len(missing[m.Instance.ID]) == 0 {
+			continue
+		}
+		if !whole {
+			move.FromAMI = values.AMI(m.Key)
+		}
+		if m.Instance.Power != inventory.Running || len(missing[m.Instance.ID]) > 0 {
+			move.Stopped = r.Clock.Now()
+		}
+		move.ToAMI = move.FromAMI
+		moves = append(moves, move)
+	}
+
+	// A member that is not in the state looks like one that a colleague is
+	// adding, except that its volumes exist already or an earlier run has seen it.
+	attached := setOf(inventory.VolumeIDs(fleet.State.Attachments))
+	loose = filtered(inventory.VolumeIDs(missing[""]), func(id string) bool { return !attached[id] })
+	patterns := r.patterns()
+	for _, c := range plan.Changes {
+		key, ours := patterns.Key(c.Address)
+		_, present := fleet.Member(key)
+		known := slices.ContainsFunc(r.note.Members, func(s journal.Seen) bool { return s.Key == key })
+		if ours && !present && c.Action == guard.Create && (known || len(loose) > 0) {
+			moves = append(moves, journal.Move{Key: key, Address: c.Address, FromAMI: values.AMI(key), ToAMI: values.AMI(key)})
+		}
+	}
+	return moves, inventory.VolumeIDs(missing[""])
+}
+
+// refuseStrays names the instances that a lost apply may have launched. Without
+// the journal nothing shows that they were not there before.
+func (r *run) refuseStrays(ctx context.Context, b *journal.Batch) error {
+	specs := launchSpecs(filtered(r.untouched.Changes, func(c guard.Change) bool {
+		return slices.ContainsFunc(b.Moves, func(m journal.Move) bool { return m.Address == c.Address && !r.seen.Fleet.Live[m.Original].Alive() })
+	}))
+	if len(specs) == 0 {
+		return nil
+	}
+	found, err := r.matching(ctx, specs)
+	if err != nil {
+		return err
+	}
+	if strays := unrecorded(found, r.seen.Fleet.State); len(strays) > 0 {
+		return refusal(mapped(strays, func(in inventory.Instance) guard.Finding {
+			return guard.Finding{
+				Name: guard.UnknownStray, Address: b.Moves[0].Address,
+				Cause: fmt.Sprintf("this member has no instance, and %s looks like one launched for it but is not in the state; with the journal lost, nothing proves that", in.ID),
+				Fix:   "If it is a stray, stop it, detach any data volume and terminate it; otherwise change its tags",
+			}
+		}))
+	}
+	return nil
+}
+
+// learnDependents stands in for the lost rehearsal. A resource is a dependent
+// if replacing the members changes any of its instances, or if it waits for a
+// value that only a launch can give.
+func (r *run) learnDependents(ctx context.Context, plan guard.Plan) error {
+	req := r.batchRequest()
+	req.Rehearsal = true
+	req.Replace = mapped(r.seen.Fleet.Members, func(m inventory.Member) string { return m.Address })
+	all, err := r.Terraform.Plan(ctx, req)
+	if err != nil {
+		return err
+	}
+	added := guard.NewSet(plan.Changes).Added(all.Plan)
+	dependent := setOf(mapped(added, func(c guard.Change) string { return inventory.Resource(c.Address) }))
+	r.rot.Baseline, r.rot.Rehearsed = nil, nil
+	for _, c := range plan.Changes {
+		if dependent[inventory.Resource(c.Address)] || c.Action != guard.Create && len(c.Unknown) > 0 && guard.Harmless(c) {
+			r.rot.Rehearsed = append(r.rot.Rehearsed, c)
+		} else {
+			r.rot.Baseline = append(r.rot.Baseline, c)
+		}
+	}
+	return nil
+}

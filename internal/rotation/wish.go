@@ -1,0 +1,36 @@
+package rotation
+
+import (
+	"context"
+
+	"github.com/rotatord/rotatord/internal/journal"
+)
+
+// Pause asks that no further batch starts until the fleet is resumed. Like Ask
+// it needs no lock, so it reaches a rotation that another process is running.
+func Pause(ctx context.Context, j Journal, by string) error {
+	wish, err := j.Wish(ctx)
+	if err != nil {
+		return err
+	}
+	wish.Pause, wish.Resume, wish.By = true, false, by
+	return j.SetWish(ctx, wish)
+}
+
+// Ask leaves a Resume or a Cancel for whoever runs the fleet's rotation next.
+func Ask(ctx context.Context, j Journal, verb Verb, by string) error {
+	wish, err := j.Wish(ctx)
+	if err != nil {
+		return err
+	}
+	open, err := j.Load(ctx)
+	if err != nil {
+		return err
+	}
+	wish = journal.Wish{Pause: wish.Pause && verb != Resume, By: by}
+	if open != nil {
+		// A resume is kept only for a hold that exists: it must not lift a later halt.
+		wish.Rotation, wish.Cancel, wish.Resume = open.ID, verb == Cancel, verb == Resume && open.Hold != nil
+	}
+	return j.SetWish(ctx, wish)
+}

@@ -1,0 +1,55 @@
+package rotation
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/rotatord/rotatord/internal/config"
+	"github.com/rotatord/rotatord/internal/inventory"
+	"github.com/rotatord/rotatord/internal/tfvars"
+)
+
+func count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprintf("%d %s", n, noun)
+}
+
+// list joins items for a sentence, and keeps a large fleet from filling it.
+func list(items []string) string {
+	const most = 8
+	if len(items) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(items[:most], ", "), len(items)-most)
+	}
+	return strings.Join(items, ", ")
+}
+
+// differences says how two sets of values differ, a phrase each.
+func differences(f config.Fleet, from, to tfvars.Values) []string {
+	var all []string
+	if from.New != to.New {
+		all = append(all, fmt.Sprintf("%s set to %s", f.TFVars.New, to.New))
+	}
+	for _, key := range sortedKeys(from.Pins, to.Pins) {
+		switch was, now := from.Pins[key], to.Pins[key]; {
+		case now == "":
+			all = append(all, fmt.Sprintf("%s unpinned from %s", key, was))
+		case was != now:
+			all = append(all, fmt.Sprintf("%s pinned to %s", key, now))
+		}
+	}
+	return all
+}
+
+// sortedKeys returns the member keys of some maps, each once.
+func sortedKeys(byKey ...map[string]string) []string {
+	var keys []string
+	for _, m := range byKey {
+		keys = slices.AppendSeq(keys, maps.Keys(m))
+	}
+	slices.SortFunc(keys, inventory.CompareKeys)
+	return slices.Compact(keys)
+}
