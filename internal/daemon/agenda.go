@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/rotatord/rotatord/internal/config"
-	"github.com/rotatord/rotatord/internal/event"
 	"github.com/rotatord/rotatord/internal/journal"
 	"github.com/rotatord/rotatord/internal/rotation"
 )
@@ -20,9 +19,11 @@ const (
 // sighting is what a fleet's journal held.
 type sighting struct {
 	note journal.Note
-	open bool   // a torn journal counts as open
-	id   string // of the open rotation
+	open bool // a torn journal counts as open
 	hold *journal.Hold
+	// wished says that a person has asked to resume or cancel the held rotation,
+	// and that no run has done so: the state was busy.
+	wished bool
 }
 
 func (s sighting) heldBy(o journal.Outcome) bool { return s.hold != nil && s.hold.Outcome == o }
@@ -39,11 +40,6 @@ type agenda struct {
 
 	notBefore time.Time // holds back all but scheduled ticks
 	backoff   time.Duration
-
-	// limits are those that a person put on the rotation limited. Going on with
-	// it must not move more members than they asked for.
-	limits  rotation.Request
-	limited string
 }
 
 func after(f config.Fleet, t time.Time) time.Time {
@@ -88,7 +84,7 @@ func (a *agenda) see(f config.Fleet, s sighting, now time.Time) {
 
 // next returns the next run and its time, which is zero if none is planned.
 func (a *agenda) next(f config.Fleet, s sighting, now time.Time) (rotation.Request, time.Time) {
-	if s.heldBy(journal.Halted) {
+	if s.heldBy(journal.Halted) && !s.wished {
 		return rotation.Request{}, time.Time{}
 	}
 	soonest := now
@@ -97,7 +93,7 @@ func (a *agenda) next(f config.Fleet, s sighting, now time.Time) (rotation.Reque
 	}
 	var at time.Time
 	switch {
-	case s.open && s.hold == nil, a.owed && !a.needsWindow:
+	case s.open && s.hold == nil, s.wished, a.owed && !a.needsWindow:
 		at = soonest
 	case s.heldBy(journal.OutsideWindow), a.owed:
 		at = f.Calendar.NextOpen(soonest)
@@ -109,35 +105,25 @@ func (a *agenda) next(f config.Fleet, s sighting, now time.Time) (rotation.Reque
 	if !s.open {
 		return tick, at
 	}
-	resume := rotation.Request{Verb: rotation.Continue, By: "daemon"}
-	if s.id != "" && s.id == a.limited {
-		resume.Batches, resume.Members = a.limits.Batches, a.limits.Members
-	}
-	return resume, at
+	return rotation.Request{Verb: rotation.Continue, By: "daemon"}, at
 }
 
-// ended takes in a run, a person's too, and the number of batches that it finished.
-func (a *agenda) ended(f config.Fleet, req rotation.Request, end event.Event, batches int, now time.Time) {
-	if end.Rotation != "" && end.Outcome != journal.Busy {
-		a.limited, a.limits = end.Rotation, rotation.Request{Members: req.Members}
-		if req.Batches != nil {
-			a.limits.Batches = new(max(0, *req.Batches-batches))
-		}
-	}
-	if req.Verb == rotation.Tick {
+// ended takes in a run, a person's too, and whether it finished a batch.
+func (a *agenda) ended(f config.Fleet, verb rotation.Verb, outcome journal.Outcome, progressed bool, now time.Time) {
+	if verb == rotation.Tick {
 		// Ticks that fell due meanwhile are dropped, not queued.
 		a.caughtUp, a.due = true, after(f, now)
-		a.needsWindow = end.Outcome == journal.OutsideWindow
+		a.needsWindow = outcome == journal.OutsideWindow
 		a.owed = f.Schedule != nil && slices.Contains([]journal.Outcome{
 			journal.Failed, journal.Busy, journal.Interrupted, journal.InReview, journal.OutsideWindow,
-		}, end.Outcome)
+		}, outcome)
 	}
 
-	if batches > 0 {
+	if progressed {
 		a.backoff = 0
 	}
 	pause := firstRetry
-	switch end.Outcome {
+	switch outcome {
 	case journal.Finished, journal.Staged, journal.RolledBack, journal.Reverted, journal.Cancelled:
 		// An owed tick would begin again what a person may just have ended.
 		a.owed, a.backoff = false, 0

@@ -233,6 +233,10 @@ func TestReportsWishesAndErrorsCrossTheSocket(t *testing.T) {
 	if e, ok := errors.AsType[*control.Error](err); !ok || e.Usage || e.Message != "no credentials for db" {
 		t.Errorf("a failing check: %v", err)
 	}
+	_, err = l.Preview(ctx, "db", control.Order{Verb: rotation.Now, Members: []string{"z"}})
+	if e, ok := errors.AsType[*control.Error](err); !ok || !e.Usage {
+		t.Errorf("an unknown member: %v", err)
+	}
 	_, err = l.Run(ctx, "d/b", control.Order{Verb: rotation.Now}, ignore)
 	if e, ok := errors.AsType[*control.Error](err); !ok || !e.Usage || !strings.Contains(e.Message, `no fleet "d/b", only db`) {
 		t.Errorf("an unknown fleet: %v", err)

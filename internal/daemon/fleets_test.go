@@ -119,6 +119,9 @@ func (f *fakeFleets) Run(_ context.Context, fleet config.Fleet, req rotation.Req
 }
 
 func (f *fakeFleets) Preview(_ context.Context, fleet config.Fleet, req rotation.Request) (p rotation.Preview, _ error) {
+	if len(req.Members) > 0 {
+		return p, &rotation.UsageError{Problem: "no such member"}
+	}
 	p.Fleet, p.Target.ID = fleet.Name, req.AMI
 	return p, nil
 }

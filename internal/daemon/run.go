@@ -33,8 +33,8 @@ type run struct {
 	fleet    config.Fleet
 	ticket   *ticket
 
-	batches  atomic.Int64
-	rotation atomic.Pointer[string] // its id, which a panic would lose
+	progressed atomic.Bool
+	rotation   atomic.Pointer[string] // its id, which a panic would lose
 }
 
 // start begins a run in the background.
@@ -122,7 +122,7 @@ func (r *run) progress(e event.Event) {
 		r.d.gate.rotating(r.ticket)
 		r.watcher.nudge()
 	case event.BatchDone:
-		r.batches.Add(1)
+		r.progressed.Store(true)
 		r.watcher.nudge()
 	}
 	r.publish(e)
@@ -141,7 +141,7 @@ func (r *run) finish(end event.Event) {
 	r.publish(end)
 	w := r.watcher
 	w.mu.Lock()
-	w.agenda.ended(r.fleet, r.req, end, int(r.batches.Load()), wallClock())
+	w.agenda.ended(r.fleet, r.req.Verb, end.Outcome, r.progressed.Load(), wallClock())
 	w.runs--
 	w.ends++
 	w.mu.Unlock()

@@ -162,23 +162,18 @@ func TestARestartDoesNotLoseTheWaitForAWindow(t *testing.T) {
 	})
 }
 
-func TestARetryKeepsToWhatThePersonAskedFor(t *testing.T) {
+func TestAWishThatFoundTheStateBusyIsCarriedOut(t *testing.T) {
 	virtual(t, func(t *testing.T, f *fakeFleets) {
-		retried := make(chan rotation.Request, 1)
-		f.script = func(fleet string, req rotation.Request, sink event.Sink) journal.Outcome {
-			if req.Verb == rotation.Continue {
-				retried <- req
-				f.open(fleet, journal.Limited)
-				return journal.Limited
-			}
-			f.open(fleet, "")
-			sink(event.Event{Kind: event.BatchDone})
-			return journal.Failed
+		f.script = func(fleet string, _ rotation.Request, _ event.Sink) journal.Outcome {
+			f.save(fleet, nil)
+			return journal.Finished
 		}
-		order(t, f.begin(fleet("db")), "db", control.Order{Verb: rotation.Now, Batches: new(2), Members: []string{"a", "b"}})
-		if req := <-retried; req.Batches == nil || *req.Batches != 1 || len(req.Members) != 2 {
-			t.Errorf("retried with %+v", req)
-		}
+		f.open("resumed", journal.Halted)
+		f.open("stale", journal.Halted)
+		must(t, rotation.Ask(t.Context(), f.store.Fleet("resumed"), rotation.Resume, "ops"))
+		must(t, f.store.Fleet("stale").SetWish(t.Context(), journal.Wish{Rotation: "r0", Resume: true}))
+		f.begin(fleet("resumed"), fleet("stale"))
+		f.expect(time.Hour, "Sat 00:00 continue resumed")
 	})
 }
 

@@ -152,7 +152,14 @@ func (d *daemon) look(s *settings, f config.Fleet) (seen sighting, err error) {
 	case err != nil:
 		return seen, err
 	case r != nil:
-		seen.open, seen.id, seen.hold = true, r.ID, r.Hold
+		seen.open, seen.hold = true, r.Hold
+		if r.Hold != nil {
+			wish, err := j.Wish(ctx)
+			if err != nil {
+				return seen, err
+			}
+			seen.wished = wish.Rotation == r.ID && (wish.Resume || wish.Cancel)
+		}
 	}
 	// A torn note is as good as none: the next run writes another.
 	if seen.note, err = j.Note(ctx); err != nil && !errors.Is(err, journal.ErrTorn) {

@@ -154,6 +154,9 @@ func (n *Notifier) deliver(e event.Event, t thread) (thread, error) {
 		_, err := n.slack.post(n.ctx, report(e))
 		return t, err
 	}
+	if t.Rotation == e.Rotation && e.Kind == event.Warning { // It says nothing of how the rotation stands.
+		return t, n.slack.reply(n.ctx, t.Message, report(e), false)
+	}
 	if t.Rotation == e.Rotation {
 		err := n.slack.update(n.ctx, t.Message, overview(e))
 		if !gone(err) {

@@ -91,6 +91,13 @@ func TestBotKeepsOneMessageAcrossProcesses(t *testing.T) {
 	}
 }
 
+func TestAWarningGoesInTheThreadOnce(t *testing.T) {
+	got := newSlack(t, true).process(end(journal.Paused), during(event.Warning), during(event.Warning))
+	if wantPosts(t, got, "paused", "paused", "warning"); got[2].thread != "1.0" {
+		t.Errorf("got %+v", got[2])
+	}
+}
+
 func TestADeletedMessageIsPostedAgain(t *testing.T) {
 	s := newSlack(t, true)
 	s.process(during(event.Started))

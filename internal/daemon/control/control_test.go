@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"reflect"
 	"strings"
 	"syscall"
 	"testing"
@@ -104,6 +105,19 @@ func TestMalformedOrdersStartNothing(t *testing.T) {
 		if errors.Join(err, response.Body.Close()) != nil || response.StatusCode != http.StatusBadRequest || !strings.Contains(string(answer), want) {
 			t.Errorf("%s: %s %s", body, response.Status, answer)
 		}
+	}
+}
+
+func TestAnOrderCarriesAllThatCanBeSentOfARequest(t *testing.T) {
+	order := reflect.TypeFor[Order]()
+	for field := range reflect.TypeFor[rotation.Request]().Fields() {
+		if _, ok := order.FieldByName(field.Name); !ok && field.Name != "By" && field.Tag.Get("json") != "-" {
+			t.Errorf("a daemon would never hear of Request.%s", field.Name)
+		}
+	}
+	req := rotation.Request{Verb: rotation.Now, AMI: "ami-1", Batches: new(0), Members: []string{"a"}, Anytime: true, By: "ops"}
+	if got := OrderOf(req).Request("ops"); !reflect.DeepEqual(got, req) {
+		t.Errorf("got %+v", got)
 	}
 }
 

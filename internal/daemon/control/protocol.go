@@ -56,18 +56,19 @@ type Order struct {
 	AMI     string        `json:"ami,omitempty"`
 	Batches *int          `json:"batches,omitempty"`
 	Members []string      `json:"members,omitempty"`
+	Anytime bool          `json:"anytime,omitempty"`
 	// Consent, if set, has the run refused should it go beyond what the person saw.
 	Consent *Consent `json:"consent,omitempty"`
 }
 
 // OrderOf returns the part of a request that can be sent to a daemon.
 func OrderOf(req rotation.Request) Order {
-	return Order{Verb: req.Verb, AMI: req.AMI, Batches: req.Batches, Members: req.Members}
+	return Order{Verb: req.Verb, AMI: req.AMI, Batches: req.Batches, Members: req.Members, Anytime: req.Anytime}
 }
 
 // Request returns the order as the engine takes it, without its consent.
 func (o Order) Request(by string) rotation.Request {
-	return rotation.Request{Verb: o.Verb, AMI: o.AMI, Batches: o.Batches, Members: o.Members, By: by}
+	return rotation.Request{Verb: o.Verb, AMI: o.AMI, Batches: o.Batches, Members: o.Members, Anytime: o.Anytime, By: by}
 }
 
 // Consent is what a person agreed to. An image can be published, or a member

@@ -113,6 +113,9 @@ func fail(w http.ResponseWriter, err error) {
 }
 
 func blamesRequest(err error) bool {
+	if _, ok := errors.AsType[*rotation.UsageError](err); ok {
+		return true
+	}
 	own, ok := errors.AsType[*Error](err)
 	return ok && own.Usage
 }
