@@ -17,6 +17,16 @@ import (
 // Plan makes a plan. Unless it is a rehearsal, its files stay until it is
 // applied or discarded.
 func (r *Runner) Plan(ctx context.Context, req rotation.PlanRequest) (rotation.SavedPlan, error) {
+	backend, err := r.Backend()
+	if err != nil {
+		return rotation.SavedPlan{}, err
+	}
+	if backend.RemoteExecution {
+		// Even a rehearsal would upload the directory and queue a run.
+		return rotation.SavedPlan{}, &guard.PlanError{Diagnostics: []guard.Diagnostic{{
+			Summary: "Remote execution is not supported", Detail: "the " + backend.Type + " backend may run plans elsewhere",
+		}}}
+	}
 	folder, err := r.newFolder()
 	if err != nil {
 		return rotation.SavedPlan{}, err

@@ -1,0 +1,122 @@
+package check
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/rotatord/rotatord/internal/config"
+	"github.com/rotatord/rotatord/internal/guard"
+	"github.com/rotatord/rotatord/internal/image"
+	"github.com/rotatord/rotatord/internal/inventory"
+	"github.com/rotatord/rotatord/internal/rotation"
+	"github.com/rotatord/rotatord/internal/terraform"
+	"github.com/rotatord/rotatord/internal/terraform/source"
+)
+
+// facts is everything that the rules look at.
+type facts struct {
+	rotation.Inspection
+	settings config.Fleet
+	members  []*member
+
+	backend         terraform.Backend
+	source          *source.Module
+	shadows         []string
+	varsLoaded      bool // a plain plan, or one with var_files, reads the tfvars file
+	varsUnpublished bool // git tracks the file, and rotatord does not commit it
+
+	account, region string
+	misplaced       bool // members are elsewhere, so the maps below are empty
+	images          map[string]image.Image
+	holders         map[string][]inventory.Holder // by volume
+	instanceStore   map[string]bool               // by instance type
+}
+
+// member is a member with what the plan, the source and EC2 add to it.
+type member struct {
+	inventory.Member
+	block    *source.Resource // nil if the scan did not find it
+	userData string
+
+	planned     bool         // the rehearsal launches it, so next is known
+	next        guard.Object // its new instance
+	createFirst bool
+
+	noTerminate, noStop bool
+}
+
+// judge applies every rule.
+func (f *facts) judge() []guard.Finding {
+	found := slices.Concat(f.Findings, f.placement(), f.variables(), f.rejection(), f.targetImage(), f.mountCheck())
+	for _, rule := range []func(*member) []guard.Finding{
+		f.unmanagedDisks, f.doomedVolumes(), f.instanceStorage, f.sharedVolumes,
+		f.imageFit, f.imageDisks, f.oldImage,
+		f.zone(), f.protection, f.addressClash, f.foreignControl,
+		f.staleCheckout, f.formatting(), f.volumeTags,
+	} {
+		for _, m := range f.members {
+			found = append(found, rule(m)...)
+		}
+	}
+	return f.present(slices.Concat(found, f.unprotectedVolumes(), f.surge()))
+}
+
+// distinct lists the values that the members have, in order, without the empty one.
+func (f *facts) distinct(of func(*member) string) []string {
+	var values []string
+	for _, m := range f.members {
+		if value := of(m); value != "" {
+			values = append(values, value)
+		}
+	}
+	slices.Sort(values)
+	return slices.Compact(values)
+}
+
+func (f *facts) disposable(device string) bool {
+	return hasDevice(f.settings.Terraform.DisposableDevices, device)
+}
+
+func hasDevice(devices []string, device string) bool {
+	return slices.ContainsFunc(devices, func(d string) bool { return inventory.SameDevice(d, device) })
+}
+
+func (m *member) manages(volumeID string) bool {
+	return slices.ContainsFunc(m.Attachments, func(a inventory.Attachment) bool { return a.VolumeID == volumeID })
+}
+
+// fixedAddress names what only one instance can have at a time, if the member has any.
+func (m *member) fixedAddress() string {
+	switch {
+	case len(m.next.Interfaces) > 0:
+		return "the network interface " + m.next.Interfaces[0]
+	case m.next.PrivateIP != "":
+		return "the fixed address " + m.next.PrivateIP
+	case len(m.next.OtherIPs) > 0:
+		return "the fixed address " + m.next.OtherIPs[0]
+	}
+	return ""
+}
+
+// registryCall returns the call of terraform-aws-modules/ec2-instance that
+// holds a block, if one does. Its users can change nothing but the call.
+func registryCall(block *source.Resource) *source.Call {
+	if block == nil || block.Module.Call == nil {
+		return nil
+	}
+	call := block.Module.Call
+	if strings.Contains(call.Source, "terraform-aws-modules/ec2-instance/") || strings.Contains(call.Source, "terraform-aws-ec2-instance") {
+		return call
+	}
+	return nil
+}
+
+// editable returns the block in which a user sets a resource's arguments.
+func editable(block *source.Resource) *source.Block {
+	if call := registryCall(block); call != nil {
+		return &call.Block
+	}
+	return &block.Block
+}
+
+func one(f guard.Finding) []guard.Finding { return []guard.Finding{f} }

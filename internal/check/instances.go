@@ -1,0 +1,153 @@
+package check
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/rotatord/rotatord/internal/guard"
+)
+
+// zone finds new instances that could start out of reach of their volumes.
+func (f *facts) zone() func(*member) []guard.Finding {
+	zoneOf := map[string]string{} // by subnet
+	for _, m := range f.Fleet.Members {
+		zoneOf[m.Instance.Subnet] = m.Instance.Zone
+	}
+	delete(zoneOf, "")
+
+	return func(m *member) []guard.Finding {
+		if !m.planned || len(m.Attachments) == 0 || !m.Instance.Alive() {
+			return nil
+		}
+		var where string
+		switch next := m.next; {
+		case next.Zone == m.Instance.Zone, zoneOf[next.Subnet] == m.Instance.Zone:
+			return nil
+		case next.Zone != "":
+			where = "its new instance would start in " + next.Zone
+		case next.Subnet != "":
+			where = "its new instance would start in another subnet, " + next.Subnet
+		case len(next.Interfaces) > 0, next.Templated:
+			return nil // either may fix the zone, as it did for the present instance
+		default:
+			where = "nothing says in which zone its new instance starts"
+		}
+		return one(guard.Finding{
+			Name: ZoneNotFixed, Address: m.Address,
+			Cause:   fmt.Sprintf("%s, and its volumes can be attached only in %s", where, m.Instance.Zone),
+			Fix:     "Give each member the subnet that it is in",
+			Snippet: fmt.Sprintf("subnet_id = %q", m.Instance.Subnet),
+		})
+	}
+}
+
+// protection names what would stop a replacement half way. A flag that only the
+// new instance would have counts too, as it would stop the rollback.
+func (f *facts) protection(m *member) (found []guard.Finding) {
+	const lift = "rotatord never lifts a protection: if the member may be replaced, turn it off and apply that first"
+	if m.noTerminate || m.next.NoTerminate {
+		found = append(found, guard.Finding{
+			Name: TerminationProtection, Address: m.Address,
+			Cause: "it is protected from termination, so its replacement would fail after it is stopped and its volumes are detached",
+			Fix:   lift, Snippet: "disable_api_termination = false",
+		})
+	}
+	if m.noStop || m.next.NoStop {
+		found = append(found, guard.Finding{
+			Name: StopProtection, Address: m.Address,
+			Cause: "it is protected from being stopped, so its batch would fail after it is drained",
+			Fix:   lift, Snippet: "disable_api_stop = false",
+		})
+	}
+	if m.block != nil && m.block.PreventsDestroy() {
+		found = append(found, preventDestroy(m.Address))
+	}
+	return found
+}
+
+func preventDestroy(address string) guard.Finding {
+	return guard.Finding{
+		Name: PreventDestroy, Address: address,
+		Cause: "it has prevent_destroy, and a rotation has to replace it",
+		Fix:   "Remove prevent_destroy from it, and keep that on the volumes, where the data is",
+	}
+}
+
+func (f *facts) addressClash(m *member) []guard.Finding {
+	if !m.createFirst || m.fixedAddress() == "" {
+		return nil
+	}
+	return one(guard.Finding{
+		Name: CreateBeforeDestroy, Address: m.Address,
+		Cause: fmt.Sprintf("create_before_destroy would launch its new instance while the old one still holds %s, so the launch would fail", m.fixedAddress()),
+		Fix:   "Remove create_before_destroy from it, and from every resource that depends on it, since it is inherited from those",
+	})
+}
+
+// foreignControl finds members that AWS itself starts and ends.
+func (f *facts) foreignControl(m *member) (found []guard.Finding) {
+	if m.Instance.Spot {
+		found = append(found, guard.Finding{
+			Name: SpotMember, Address: m.Address,
+			Cause: "it is a Spot instance, whose request can launch a twin that no state knows",
+			Fix:   "Spot members are not supported: make it On-Demand, or list it in rollout.skip",
+		})
+	}
+	if group := m.Instance.Tags["aws:autoscaling:groupName"]; group != "" {
+		found = append(found, guard.Finding{
+			Name: AutoScalingMember, Address: m.Address,
+			Cause: fmt.Sprintf("it belongs to the Auto Scaling group %s, which would launch a twin as soon as it stops", group),
+			Fix:   "Such members are not supported: detach it from the group, or use the group's instance refresh",
+		})
+	}
+	return found
+}
+
+var (
+	comment = regexp.MustCompile(`(?m)^\s*#.*`)
+	formats = regexp.MustCompile(`\b(mkfs|mke2fs|wipefs|pvcreate|fs_setup|zpool create|Format-Volume)\b`)
+	// looksFirst matches the usual ways to ask whether a disk is blank.
+	looksFirst = regexp.MustCompile(`\bblkid\b|\bfile +-\w*s|\blsblk\b.*(-\w*f|(?i:fstype))`)
+)
+
+func (f *facts) formatting() func(*member) []guard.Finding {
+	commands := map[string]string{} // by script, as a fleet has few
+	return func(m *member) []guard.Finding {
+		command, read := commands[m.userData]
+		if !read {
+			if script := comment.ReplaceAllString(m.userData, ""); !looksFirst.MatchString(script) {
+				command = formats.FindString(script)
+			}
+			commands[m.userData] = command
+		}
+		if command == "" {
+			return nil
+		}
+		return one(guard.Finding{
+			Name: UserDataFormats, Warning: true, Address: m.Address,
+			Cause:   fmt.Sprintf("its user data uses %s without first looking for a file system, and runs again on every new instance, with the data volume attached", command),
+			Fix:     "Wait for the volume by its id, and format it only if it is blank",
+			Snippet: "status=0; blkid -p \"$device\" || status=$?\nif [ \"$status\" -eq 2 ]; then mkfs.xfs \"$device\"; fi",
+		})
+	}
+}
+
+func (f *facts) mountCheck() []guard.Finding {
+	if !slices.ContainsFunc(f.members, func(m *member) bool { return len(m.Attachments) > 0 }) {
+		return nil
+	}
+	for _, c := range f.settings.Health.Checks {
+		text := strings.Join(slices.Concat([]string{c.Name}, c.Command, c.SSM), " ")
+		if strings.Contains(text, "mount") || strings.Contains(text, "findmnt") {
+			return nil
+		}
+	}
+	return one(guard.Finding{
+		Name: NoMountCheck, Warning: true,
+		Cause:   "no check shows that the data is mounted, so a member that starts empty on its root disk would pass as healthy",
+		Fix:     "Add one to the fleet's health block, with \"mount\" in its name or its command",
+		Snippet: `check "mounted" { ssm = ["mountpoint -q /data"] }`,
+	})
+}

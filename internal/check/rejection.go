@@ -1,0 +1,99 @@
+package check
+
+import (
+	"cmp"
+	"fmt"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"github.com/rotatord/rotatord/internal/guard"
+	"github.com/rotatord/rotatord/internal/inventory"
+	"github.com/rotatord/rotatord/internal/terraform/source"
+)
+
+// Terraform and OpenTofu name these only in a diagnostic's prose.
+var (
+	protectedResource = regexp.MustCompile(`^Resource (?:instance )?(.+) has (?:lifecycle\.)?prevent_destroy set`)
+	missingVariable   = regexp.MustCompile(`input variable with the name "([^"]+)" has not been declared`)
+)
+
+// rejection explains a rehearsal that Terraform refused to plan.
+func (f *facts) rejection() (found []guard.Finding) {
+	if f.Rejected == nil || f.backend.RemoteExecution {
+		return nil
+	}
+	volumeIDs := map[string]string{}
+	for _, v := range f.Fleet.State.Volumes {
+		volumeIDs[v.Address] = v.ID
+	}
+	for _, d := range f.Rejected.Diagnostics {
+		finding, ok := f.protected(d, volumeIDs)
+		if !ok {
+			finding = f.failure(d)
+		}
+		found = append(found, finding)
+	}
+	if len(found) == 0 {
+		// A rejection must refuse the rotation even if it gives no reason.
+		return one(f.failure(guard.Diagnostic{Summary: "it gave no reason"}))
+	}
+	return found
+}
+
+// protected explains prevent_destroy on an instance or a volume.
+func (f *facts) protected(d guard.Diagnostic, volumeIDs map[string]string) (guard.Finding, bool) {
+	match := protectedResource.FindStringSubmatch(d.Detail)
+	if match == nil {
+		return guard.Finding{}, false
+	}
+	address := match[1]
+	id, isVolume := volumeIDs[address]
+	switch block := f.source.Find(address); {
+	case source.WithoutKeys(address) == inventory.ParkedResource:
+		return guard.Finding{
+			Name: PlanFailed, Address: address,
+			Cause: "an unfinished surge has left this instance parked, and no plan can pass until it is gone",
+			Fix:   "Finish that rotation with `rotate now`, or undo it with `rotate rollback`",
+		}, true
+	case isVolume && block != nil && block.Origin("availability_zone").Types[guard.InstanceType]:
+		return guard.Finding{
+			Name: guard.VolumeZoneFromInstance, Address: address,
+			Cause: fmt.Sprintf("volume %s takes its zone from its instance, so it would be replaced along with it; only prevent_destroy keeps its data from being lost", id),
+			Fix:   "Take the zone from the instance's subnet, as `rotatord adopt` does",
+		}, true
+	case isVolume:
+		return guard.Finding{
+			Name: guard.VolumeDestroyed, Address: address,
+			Cause: fmt.Sprintf("volume %s would be destroyed; only prevent_destroy keeps its data from being lost", id),
+			Fix:   "Change the configuration so that the volume stays as it is when an instance is replaced",
+		}, true
+	case block != nil && block.Type == guard.InstanceType:
+		return preventDestroy(address), true
+	}
+	return guard.Finding{}, false
+}
+
+func (f *facts) failure(d guard.Diagnostic) guard.Finding {
+	finding := guard.Finding{Name: PlanFailed, Address: d.Address, File: d.File, Line: d.Line}
+	if d.File != "" && !filepath.IsAbs(d.File) {
+		finding.File = filepath.Join(f.settings.Terraform.Dir, d.File)
+	}
+	if match := missingVariable.FindStringSubmatch(d.Detail); match != nil {
+		finding.Name, finding.Address = UndeclaredVariable, "var."+match[1]
+		finding.Cause = "the configuration uses it without declaring it, so nothing can be planned"
+		finding.Fix, finding.Snippet = "Declare it in that module", fmt.Sprintf("variable %q {}", match[1])
+		return finding
+	}
+	reason := strings.Join(strings.Fields(strings.TrimSuffix(d.Summary+": "+d.Detail, ": ")), " ")
+	finding.Cause = "Terraform cannot plan the rotation: " + strings.TrimRight(reason, ".")
+	finding.Fix = "Mend that, until `terraform plan` passes with -replace for " + cmp.Or(f.firstAddress(), "a member")
+	return finding
+}
+
+func (f *facts) firstAddress() string {
+	if len(f.members) == 0 {
+		return ""
+	}
+	return f.members[0].Address
+}

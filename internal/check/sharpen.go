@@ -1,0 +1,107 @@
+package check
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/rotatord/rotatord/internal/guard"
+	"github.com/rotatord/rotatord/internal/inventory"
+	"github.com/rotatord/rotatord/internal/terraform/source"
+)
+
+// sharpen words a general fix in the terms of this configuration.
+func (f *facts) sharpen(g *guard.Finding, block *source.Resource) {
+	m, isMember := f.memberWhere(func(m inventory.Member) bool { return m.Address == g.Address })
+	switch {
+	case g.Name == guard.VolumeZoneFromInstance:
+		f.sharpenZone(g, block)
+	case !isMember:
+	case g.Name == guard.WrongAMI:
+		g.Snippet = f.amiLine(m, block)
+	case g.Name == guard.StagingChangesPlan:
+		g.Snippet = f.amiLine(m, block) + "\nlifecycle {\n  ignore_changes = [ami]\n}"
+		if registryCall(block) != nil {
+			g.Fix, g.Snippet = "Look the member's key up in the old variable, in the module call", f.amiLine(m, block)
+			if f.settings.TFVars.Old == "" {
+				f.ignoreAMIInModule(g, block)
+			}
+		}
+	case g.Name == StaleCheckout && registryCall(block) != nil:
+		f.ignoreAMIInModule(g, block)
+	}
+}
+
+func (f *facts) memberWhere(matches func(inventory.Member) bool) (inventory.Member, bool) {
+	if i := slices.IndexFunc(f.Fleet.Members, matches); i >= 0 {
+		return f.Fleet.Members[i], true
+	}
+	return inventory.Member{}, false
+}
+
+// amiLine is the argument that takes a member's AMI from the variables.
+func (f *facts) amiLine(m inventory.Member, block *source.Resource) string {
+	vars, in := f.settings.TFVars, editable(block)
+	line := "ami = var." + vars.New
+	if vars.Old != "" {
+		key := fmt.Sprintf("%q", m.Key)
+		switch {
+		case in.Text("for_each") != "":
+			key = "each.key"
+		case in.Text("count") != "":
+			key = "count.index"
+		}
+		line = fmt.Sprintf("ami = lookup(var.%s, %s, var.%s)", vars.Old, key, vars.New)
+	}
+	if in.Module.Call != nil {
+		return "# with the variables passed down from the root module, and the member's whole key\n" + line
+	}
+	return line
+}
+
+// ignoreAMIInModule turns on the module's switch, which moves its instance to another resource.
+func (f *facts) ignoreAMIInModule(g *guard.Finding, block *source.Resource) {
+	const from, to = "aws_instance.this[0]", "aws_instance.ignore_ami[0]"
+	g.Fix = "Set ignore_ami_changes in the module call, and in the same apply move every member, or each is destroyed; " +
+		"then end the pattern in terraform.instances with " + to
+	var snippet strings.Builder
+	snippet.WriteString("ignore_ami_changes = true\n\n# in the root module")
+	for _, m := range f.Fleet.Members {
+		if module, ok := strings.CutSuffix(m.Address, from); ok && f.source.Find(m.Address) == block {
+			fmt.Fprintf(&snippet, "\nmoved {\n  from = %s\n  to   = %s\n}", m.Address, module+to)
+		}
+	}
+	g.Snippet = snippet.String()
+}
+
+// sharpenZone names the subnet of the instance that a volume is attached to.
+func (f *facts) sharpenZone(g *guard.Finding, volume *source.Resource) {
+	subnet := "SUBNET_ID"
+	if i := slices.IndexFunc(f.Fleet.State.Volumes, func(v inventory.StateVolume) bool { return v.Address == g.Address }); i >= 0 {
+		m, _ := f.memberWhere(func(m inventory.Member) bool {
+			return slices.Contains(inventory.VolumeIDs(m.Attachments), f.Fleet.State.Volumes[i].ID)
+		})
+		// An expression means the same only in the same module.
+		if instance := f.source.Find(m.Address); instance != nil && editable(instance).Module == editable(volume).Module {
+			if text := editable(instance).Text("subnet_id"); text != "" {
+				subnet = text
+			}
+		}
+	}
+	if registryCall(volume) != nil {
+		g.Fix = "Set availability_zone in the module call, which otherwise takes it from the instance"
+	}
+	if resource, ok := strings.CutSuffix(subnet, ".id"); ok && strings.HasPrefix(strings.TrimPrefix(resource, "data."), "aws_subnet.") {
+		g.Snippet = "availability_zone = " + resource + ".availability_zone"
+		return
+	}
+
+	var repeat, index string
+	if in := editable(volume); in.Text("for_each") != "" {
+		repeat, index = "  for_each = "+in.Text("for_each")+"\n\n", "[each.key]"
+	} else if in.Text("count") != "" {
+		repeat, index = "  count = "+in.Text("count")+"\n\n", "[count.index]"
+	}
+	g.Snippet = fmt.Sprintf("availability_zone = data.aws_subnet.member%s.availability_zone\n\n"+
+		"# beside it\ndata \"aws_subnet\" \"member\" {\n%s  id = %s\n}", index, repeat, subnet)
+}
