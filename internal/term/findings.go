@@ -9,7 +9,7 @@ import (
 )
 
 // Check writes a fleet's findings, and whether it could use the surge strategy.
-func (p *Printer) Check(fleet string, findings, againstSurge []guard.Finding) {
+func (p *Printer) Check(fleet string, findings []guard.Finding, canSurge bool) {
 	pg := p.page()
 	errors := len(guard.Errors(findings))
 	result := span{"ready to rotate", good}
@@ -19,20 +19,13 @@ func (p *Printer) Check(fleet string, findings, againstSurge []guard.Finding) {
 	pg.add(span{fleet + ": ", strong}, result, span{" (" + tally(findings) + ")", plain})
 	pg.findings(findings)
 	pg.blank()
-	if len(againstSurge) == 0 {
-		pg.field("Surge", good, "nothing about this fleet rules it out")
-	} else {
-		pg.field("Surge", caution, "not possible as the fleet stands")
-	}
-	for _, f := range againstSurge {
-		if slices.Contains(findings, f) {
-			pg.field("", plain, "see "+f.Name+" above")
-			continue
-		}
-		pg.field("", plain, f.String())
-		if f.Snippet != "" {
-			pg.verbatim(17, f.Snippet)
-		}
+	switch {
+	case !canSurge:
+		pg.field("Surge", caution, "not possible as the fleet stands; see above")
+	case errors > 0:
+		pg.field("Surge", plain, "nothing found against it besides the errors above")
+	default:
+		pg.field("Surge", good, "possible")
 	}
 	pg.flush()
 }

@@ -38,7 +38,7 @@ var (
 		Snippet: "resource \"aws_ebs_volume\" \"data\" {\n  availability_zone = aws_subnet.db.availability_zone\n}\n",
 	}
 	mountFinding = guard.Finding{Name: "no-mount-check", Warning: true, Cause: "no check shows that the data is mounted", Fix: "Add one"}
-	surgeFinding = guard.Finding{Name: "fixed-address", Address: `aws_instance.db["a"]`, Cause: "it has a fixed private_ip", Fix: "Use replace"}
+	surgeFinding = guard.Finding{Name: "cannot-surge", Warning: true, Address: `aws_instance.db["a"]`, Cause: "it has a fixed private_ip", Fix: "Use replace"}
 )
 
 func testPrinter(out *bytes.Buffer, width, height int) *Printer {
@@ -106,7 +106,7 @@ func sampleStatus() rotation.Status {
 	}
 	return rotation.Status{
 		Fleet: "db", Target: newImage,
-		Members: []rotation.MemberStatus{member("a", "running", newImage), member("b", "", oldImage), member("c", "running", oldImage)},
+		Members: []rotation.MemberStatus{member("a", "running", newImage), member("b", "absent", oldImage), member("c", "running", oldImage)},
 		Rotation: &rotation.Progress{
 			ID: "20260310-0300", By: "schedule", Rotated: []string{"a"}, Batch: []string{"b"}, Step: "launching",
 			Hold: &journal.Hold{Outcome: journal.Halted, Reason: "no capacity", Since: night.Add(-90 * time.Minute)},
@@ -135,12 +135,12 @@ func TestGolden(t *testing.T) {
 			p.Plan(rotation.Preview{Fleet: "db", Strategy: "replace", Target: newImage, Back: true, Rotation: "20260310-0300", Batches: [][]rotation.PlannedMember{{m}}})
 		},
 		"check": func(p *Printer) {
-			p.Check("db", []guard.Finding{zoneFinding, mountFinding}, []guard.Finding{surgeFinding})
+			p.Check("db", []guard.Finding{zoneFinding, surgeFinding}, false)
 			p.Gap()
-			p.Check("cache", nil, nil)
+			p.Check("cache", nil, true)
 		},
 		"status": func(p *Printer) {
-			p.Status(sampleStatus(), Timetable{Schedule: "0 3 * * TUE", NextRun: night.Add(7 * day)})
+			p.Status(sampleStatus(), Timetable{Schedule: "0 3 * * TUE", Daemon: true, NextRun: night.Add(7 * day)})
 		},
 		"history": func(p *Printer) {
 			p.History("db", []journal.Entry{
@@ -183,7 +183,7 @@ func TestForeignTextCannotDriveTheTerminal(t *testing.T) {
 	p := testPrinter(&out, 0, 0)
 	p.Plan(plan)
 	p.Status(status, Timetable{})
-	p.Check("db", []guard.Finding{finding}, []guard.Finding{surgeFinding})
+	p.Check("db", []guard.Finding{finding}, true)
 	p.History("db", []journal.Entry{{By: foreign, Reason: foreign}})
 	p.Error(errors.New(foreign))
 	follow(p, events)

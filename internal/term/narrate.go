@@ -88,7 +88,10 @@ func (pg *page) summary(e event.Event) {
 	}
 
 	head := line{{e.Fleet + ": ", strong}, verdict(e.Outcome)}
-	if e.Total > 0 {
+	if e.Outcome == journal.UpToDate && e.Target == "" {
+		head[1].text = "nothing to do" // with no image to compare with, members may well be old
+	}
+	if e.Total > 0 && e.Rotation != "" {
 		head = head.then(span{fmt.Sprintf(", %d of %s moved", e.Done, count(e.Total, "member")), plain})
 		if e.Took > 0 {
 			head = head.then(span{" in " + took(e.Took), plain})

@@ -11,9 +11,11 @@ import (
 
 // Timetable is when a fleet runs by itself.
 type Timetable struct {
-	Schedule string `json:"schedule,omitempty"`
-	// NextRun is set only while a daemon is there to keep it.
-	NextRun time.Time `json:"next_run,omitzero"`
+	Schedule string
+	// Daemon says that one answered, and so that Running and NextRun are known.
+	Daemon  bool
+	Running bool
+	NextRun time.Time
 }
 
 // Status writes a fleet as it is now.
@@ -36,12 +38,19 @@ func (p *Printer) Status(s rotation.Status, t Timetable) {
 		label = ""
 	}
 	switch {
+	case t.Running:
+		pg.field("Next run", accent, "the daemon is at work on this fleet now")
+	case !t.NextRun.IsZero():
+		pg.field("Next run", plain, fmt.Sprintf("%s, in %s", p.date(t.NextRun), roughly(t.NextRun.Sub(p.Now()))))
 	case t.Schedule == "":
 		pg.field("Next run", plain, "on demand only")
-	case t.NextRun.IsZero():
-		pg.field("Next run", plain, fmt.Sprintf("no daemon on this host runs its schedule (%s)", t.Schedule))
+	case t.Daemon:
+		pg.field("Next run", plain, "none is planned")
 	default:
-		pg.field("Next run", plain, fmt.Sprintf("%s, in %s (%s)", p.date(t.NextRun), roughly(t.NextRun.Sub(p.Now())), t.Schedule))
+		pg.field("Next run", caution, "no daemon is running on this host")
+	}
+	if t.Schedule != "" {
+		pg.field("Schedule", plain, t.Schedule)
 	}
 
 	var rows []line
@@ -49,9 +58,6 @@ func (p *Printer) Status(s rotation.Status, t Timetable) {
 		power := span{m.State, plain}
 		if m.State != "running" {
 			power.style = bad
-		}
-		if m.State == "" {
-			power.text = "missing"
 		}
 		rows = append(rows, line{
 			{m.Key, strong}, position(m, s.Rotation), {m.AMI.ID, plain}, {p.age(m.AMI.Created), plain},
@@ -78,9 +84,9 @@ func standing(s rotation.Status) span {
 		v := verdict(s.Rotation.Hold.Outcome)
 		return span{v.text + ", " + figure, v.style}
 	case s.Rotation != nil && s.Rotation.Back:
-		return span{"rollback under way", caution}
+		return span{"rollback open", caution}
 	case s.Rotation != nil:
-		return span{"rotation under way, " + figure, caution}
+		return span{"rotation open, " + figure, caution}
 	case behind > 0:
 		return span{figure, caution}
 	}

@@ -1,0 +1,154 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rotatord/rotatord/internal/check"
+	"github.com/rotatord/rotatord/internal/config"
+	"github.com/rotatord/rotatord/internal/rotation"
+	"github.com/rotatord/rotatord/internal/term"
+)
+
+// report is a command that asks each fleet one question.
+type report[D document] struct {
+	fetch func(context.Context, *session, config.Fleet) (D, exitCode, error)
+	show  func(*term.Printer, D)
+}
+
+// run goes on after a fleet that fails, and ends with the worst exit code.
+func (r report[D]) run(ctx context.Context, s *session) error {
+	ctx, stop := untilSignal(ctx)
+	defer stop()
+	if err := s.connect(ctx); err != nil {
+		return err
+	}
+	code, shown := exitOK, false
+	var documents []json.RawMessage
+	for _, f := range s.fleets {
+		doc, result, err := r.fetch(ctx, s, f)
+		if err != nil && ctx.Err() != nil {
+			s.errs.Say("Interrupted.")
+			return worst(code, exitWaiting)
+		}
+		var encoded json.RawMessage
+		switch {
+		case err != nil:
+			result = exitFor(err)
+			s.errs.Error(fmt.Errorf("%s: %w", f.Name, err))
+			encoded, err = json.Marshal(failureReport{f.Name, err.Error()})
+		case s.json:
+			encoded, err = json.Marshal(doc)
+		default:
+			if shown {
+				s.out.Gap()
+			}
+			r.show(s.out, doc)
+			shown = true
+		}
+		if err != nil {
+			return err
+		}
+		code, documents = worst(code, result), append(documents, encoded)
+	}
+	if s.json {
+		if err := writeJSON(os.Stdout, documents); err != nil {
+			return err
+		}
+	}
+	return code.err()
+}
+
+// attach makes the report what a command does.
+func (r report[D]) attach(o *options, cmd *cobra.Command) *cobra.Command {
+	cmd.Args, cmd.ValidArgsFunction = cobra.MaximumNArgs(1), o.completeFleet
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		s, err := o.choose(args)
+		if err != nil {
+			return err
+		}
+		return r.run(cmd.Context(), s)
+	}
+	return cmd
+}
+
+func planReport(req rotation.Request) report[rotation.Preview] {
+	return report[rotation.Preview]{
+		fetch: func(ctx context.Context, s *session, f config.Fleet) (rotation.Preview, exitCode, error) {
+			p, err := s.preview(ctx, f, req)
+			p.Batches, p.Dependents, p.Pending, p.Findings = orEmpty(p.Batches), orEmpty(p.Dependents), orEmpty(p.Pending), orEmpty(p.Findings)
+			return p, exitForFindings(p.Findings), err
+		},
+		show: (*term.Printer).Plan,
+	}
+}
+
+func newStatusCommand(o *options) *cobra.Command {
+	return report[statusReport]{
+		fetch: func(ctx context.Context, s *session, f config.Fleet) (statusReport, exitCode, error) {
+			status, err := s.status(ctx, f)
+			status.Members = orEmpty(status.Members)
+			r := statusReport{Status: status, Daemon: s.daemon != nil}
+			if f.Schedule != nil {
+				r.Schedule = f.Schedule.String()
+			}
+			return r, exitOK, err
+		},
+		show: func(p *term.Printer, r statusReport) {
+			p.Status(r.Status.Status, term.Timetable{Schedule: r.Schedule, Daemon: r.Daemon, Running: r.Running, NextRun: r.NextRun})
+		},
+	}.attach(o, &cobra.Command{
+		Use:   "status [FLEET]",
+		Short: "Show members, their AMIs, the current step and the next run",
+	})
+}
+
+func newHistoryCommand(o *options) *cobra.Command {
+	return report[historyReport]{
+		fetch: func(ctx context.Context, s *session, f config.Fleet) (historyReport, exitCode, error) {
+			entries, err := s.history(ctx, f)
+			return historyReport{f.Name, orEmpty(entries)}, exitOK, err
+		},
+		show: func(p *term.Printer, r historyReport) { p.History(r.Fleet, r.Rotations) },
+	}.attach(o, &cobra.Command{
+		Use:   "history [FLEET]",
+		Short: "Show past rotations, and who asked for them",
+	})
+}
+
+func newCheckCommand(o *options) *cobra.Command {
+	return report[checkReport]{
+		fetch: func(ctx context.Context, s *session, f config.Fleet) (checkReport, exitCode, error) {
+			findings, err := s.check(ctx, f)
+			return checkReport{f.Name, orEmpty(findings), check.CanSurge(findings)}, exitForFindings(findings), err
+		},
+		show: func(p *term.Printer, r checkReport) { p.Check(r.Fleet, r.Findings, r.CanSurge) },
+	}.attach(o, &cobra.Command{
+		Use:   "check [FLEET]",
+		Short: "List everything that would make a rotation unsafe, each with its fix",
+		Long: `Lists everything that would make a rotation unsafe, each with its fix, and says
+whether the fleet can surge. It needs no new AMI, and changes nothing.
+
+Exits 3 if a finding is an error. Warnings alone exit 0.`,
+	})
+}
+
+func newPauseCommand(o *options) *cobra.Command {
+	return report[pauseReport]{
+		fetch: func(ctx context.Context, s *session, f config.Fleet) (pauseReport, exitCode, error) {
+			return pauseReport{f.Name, true}, exitOK, s.pause(ctx, f)
+		},
+		show: func(p *term.Printer, r pauseReport) {
+			p.Say(fmt.Sprintf("%s: paused. A batch in flight will finish, and no other starts until `rotate resume %[1]s`.", r.Fleet))
+		},
+	}.attach(o, &cobra.Command{
+		Use:   "pause [FLEET]",
+		Short: "Start no further batch",
+		Long: `Lets the batch in flight finish, and starts no other until "rotate resume".
+It also holds a fleet that is not rotating, and returns at once.`,
+	})
+}
