@@ -174,6 +174,9 @@ func (d *decision) adopt(f *fleet) bool {
 	if f.refusal != "" {
 		return d.decline(f, f.refusal)
 	}
+	if f.registry && f.ignoresAMI() {
+		f.followMove()
+	}
 	settings, configured := d.settingsOf(f)
 	v, wired := d.trace(f)
 	if configured {
@@ -196,9 +199,7 @@ func (d *decision) adopt(f *fleet) bool {
 		d.declareRoot(d.edits, v)
 		d.wire(d.edits, f, v)
 	}
-	if f.registry && f.ignoresAMI() {
-		f.followMove()
-	} else if !f.registry && f.leaf().in.uneditable(f.leaf().block) == "" {
+	if !f.registry && f.leaf().in.uneditable(f.leaf().block) == "" {
 		ignoreChanges(d.edits, f.leaf().block, "ami")
 	}
 
@@ -319,7 +320,10 @@ func (d *decision) suggest(at block, n Note, edit func(*editor)) {
 
 // ownFile returns a Terraform file for additions to a module.
 func (d *decision) ownFile(in *module, name string) *file {
-	stem := freeName(strings.TrimSuffix(name, ".tf"), func(stem string) bool { return d.src.linked(path.Join(in.dir, stem+".tf")) && !d.src.linked(in.dir) })
+	stem := freeName(strings.TrimSuffix(name, ".tf"), func(stem string) bool {
+		// Behind a link, the file may be another configuration's too.
+		return d.src.linked(path.Join(in.dir, stem+".tf")) && !d.src.linked(in.dir)
+	})
 	name = path.Join(in.dir, stem+".tf")
 	for _, b := range in.blocks {
 		if b.file.path == name {
@@ -373,9 +377,9 @@ func (d *decision) changes(from, to map[*file][]byte) []Change {
 			continue
 		}
 		c := Change{Path: d.relative(f.path), absolute: f.path, before: before, after: after}
-		var err error
-		c.Diff, err = c.diff(d.rendered[f] != nil)
-		d.fail(err)
+		if c.Diff = c.diff(); d.rendered[f] != nil {
+			c.Diff = c.diffWithoutContext()
+		}
 		changes = append(changes, c)
 	}
 	slices.SortFunc(changes, func(a, b Change) int { return strings.Compare(a.Path, b.Path) })

@@ -20,7 +20,7 @@ func (d *decision) moveComputedDisks(e *editor, source zoneSource, members []mem
 	outer := map[string]string{"count.index": "member", "each.key": "member", "each.value": "settings"}
 	subscript, keyPrefix := "", ""
 	if instance.index() != "" {
-		subscript, keyPrefix = "[member]", "${disk.member}/"
+		subscript, keyPrefix = "[member]", "${disk.member}:"
 	}
 	zone, lookedUp := source.zone(e, subscript, outer)
 	common := "zone = " + zone + "\n"
@@ -62,7 +62,7 @@ func (d *decision) moveComputedDisks(e *editor, source zoneSource, members []mem
 		for _, disk := range d.looseDisks(m) {
 			key := disk.Device
 			if m.index != "" {
-				key = m.key() + "/" + key
+				key = m.key() + ":" + key
 			}
 			d.importDisk(e, m, name+"["+quote(key)+"]", disk)
 		}

@@ -57,8 +57,20 @@ func (d *decision) addValues(f *fleet, v tfvars.File, newlyWired bool) {
 	if v.Old == "" {
 		values.Pins = nil
 	}
+	if present.New == "" && path.Ext(v.Path) != ".json" {
+		src = withBlankLine(target, src)
+	}
 	d.rendered[target], err = v.Render(src, values)
 	d.fail(err)
+}
+
+// withBlankLine sets new variables apart, or terraform fmt would realign the lines above.
+func withBlankLine(f *file, src []byte) []byte {
+	text, end := string(src), f.withLineEnds("\n")
+	for !isBlank(src) && !strings.HasSuffix(text, end+end) {
+		text += end
+	}
+	return []byte(text)
 }
 
 // runningAMIs makes the commonest AMI the new one, and pins the members on any other.

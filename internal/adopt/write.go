@@ -7,30 +7,10 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 	"syscall"
 
-	udiff "github.com/aymanbagabas/go-udiff"
 	"github.com/google/renameio/v2"
 )
-
-// diff returns the change as a unified diff. That of a variable file shows no
-// lines around the edit, since they may hold secrets.
-func (c Change) diff(secret bool) (string, error) {
-	from, context := "a/"+c.Path, udiff.DefaultContextLines
-	if len(c.before) == 0 {
-		from = "/dev/null"
-	}
-	before, after := string(c.before), string(c.after)
-	if secret {
-		context = 0
-		if before != "" && !strings.HasSuffix(before, "\n") && strings.HasPrefix(after, before) {
-			// The last line only gains its line end, which is no reason to show it.
-			before = after[:len(before)+strings.IndexByte(after[len(before):], '\n')+1]
-		}
-	}
-	return udiff.ToUnified(from, "b/"+c.Path, before, udiff.Lines(before, after), context)
-}
 
 // write makes the changes. Every file is prepared before the first is replaced,
 // so that a full disk or a missing permission leaves all as they were.

@@ -101,11 +101,23 @@ func (d *decision) untieZones(f *fleet) {
 			d.note(v.block, Note{
 				Name: "zone-from-instance", Required: true, Address: v.resource,
 				Text: "This volume takes its zone from an instance of " + f.resource + ", so replacing the instance would replace the volume. " +
-					"It was not edited: " + why + ". Take the zone from the subnet, here " + f.members[0].Subnet + " for " + f.members[0].address() + ".",
-				Fix: "availability_zone = " + quote(f.members[0].Zone) + " # or the subnet's availability_zone\n",
+					"It was not edited: " + why + ". Take the zone from the subnet, and make sure that the plan keeps the volume.",
+				Fix: f.zoneFix(),
 			})
 		}
 	}
+}
+
+// zoneFix gives a constant zone only if it is right for every member.
+func (f *fleet) zoneFix() string {
+	var fix strings.Builder
+	for _, m := range f.members {
+		fmt.Fprintf(&fix, "# %s is in %s, in %s.\n", m.address(), m.Subnet, m.Zone)
+	}
+	if zone := f.members[0].Zone; !slices.ContainsFunc(f.members, func(m member) bool { return m.Zone != zone }) {
+		fmt.Fprintf(&fix, "%s = %s\n", zoneAttr, quote(zone))
+	}
+	return fix.String()
 }
 
 func (d *decision) untieZone(f *fleet, v volume) (refusal string) {
