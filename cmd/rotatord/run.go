@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -30,6 +31,12 @@ const (
 
 // slackPatience bounds how long a finished command waits for its last posts.
 const slackPatience = 10 * time.Second
+
+// signalledError is why a run's context ends, in words for its summary.
+type signalledError struct{}
+
+func (signalledError) Error() string { return "a second signal came" }
+func (signalledError) Unwrap() error { return context.Canceled }
 
 // run carries out a request on each fleet in turn, until a signal comes.
 func (s *session) run(ctx context.Context, req rotation.Request, m manner) error {
@@ -76,6 +83,7 @@ type fleetRun struct {
 	view   view
 	others event.Sink    // Slack and the log
 	stop   chan struct{} // closed by the first signal
+	asking atomic.Bool   // a signal then just means no
 }
 
 func (r *fleetRun) run(ctx context.Context) exitCode {
@@ -88,14 +96,15 @@ func (r *fleetRun) run(ctx context.Context) exitCode {
 	signal.Notify(signals, endSignals()...)
 	defer signal.Stop(signals)
 
-	work, abort := context.WithCancel(ctx)
+	work, cancel := context.WithCancelCause(ctx)
+	abort := func() { cancel(signalledError{}) }
 	listening := make(chan struct{})
 	go func() {
 		defer close(listening)
 		escalate(work, signals, func() {
 			if r.daemon != nil {
 				abort()
-			} else {
+			} else if !r.asking.Load() {
 				r.view.say("Stopping as soon as every member has its instance and its volumes. " +
 					"Interrupt again to stop at once, which can leave members down until the next run.")
 			}
@@ -143,6 +152,8 @@ func (r *fleetRun) confirm(p rotation.Preview) bool {
 		r.view.plan(p)
 		return true
 	}
+	r.asking.Store(true)
+	defer r.asking.Store(false)
 	return r.view.ask(p, func() bool { return readYes(r.stop) })
 }
 

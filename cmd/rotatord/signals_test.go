@@ -1,8 +1,12 @@
 package main
 
 import (
+	"bufio"
+	"io"
 	"os"
+	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 	"testing/synctest"
@@ -32,4 +36,35 @@ func TestEscalate(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestTwoSignalsEndARunOfOurOwn(t *testing.T) {
+	dir := settingsDir(t)
+	started := filepath.Join(dir, "started")
+	must(t, syscall.Mkfifo(started, 0o600))
+	must(t, os.WriteFile(filepath.Join(dir, "terraform"), []byte("#!/bin/sh\nexec sleep 600 3>started\n"), 0o755))
+	must(t, os.WriteFile(filepath.Join(dir, "terraform.tfvars"), []byte(`db_ami = "ami-0123abcd"`), 0o644))
+
+	cmd := rotate(t, dir, "now", "--yes")
+	stdout, err := cmd.StdoutPipe()
+	must(t, err)
+	must(t, cmd.Start())
+	terraform, err := os.Open(started) // returns once Terraform runs
+	must(t, err)
+	defer func() { _ = terraform.Close() }()
+
+	out := bufio.NewReader(stdout)
+	must(t, cmd.Process.Signal(syscall.SIGTERM))
+	await(t, out, "Interrupt again to stop at once")
+	must(t, cmd.Process.Signal(os.Interrupt))
+	await(t, out, "db: interrupted")
+	await(t, out, "Next: rotate now db")
+	if rest, _ := io.ReadAll(out); strings.Contains(string(rest), "cache") {
+		t.Errorf("the next fleet was started:\n%s", rest)
+	}
+	if code := codeOf(cmd.Wait()); code != 4 {
+		t.Errorf("exit code %d, want 4", code)
+	}
+	_, err = io.ReadAll(terraform) // returns once Terraform is gone
+	must(t, err)
 }

@@ -1,6 +1,7 @@
 package app
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -37,7 +38,7 @@ func (a *App) Run(ctx context.Context, f config.Fleet, req rotation.Request, sin
 	lease, err := r.lock(ctx, req.By, sink)
 	disarm()
 	if err != nil {
-		return fail(err)
+		return fail(cmp.Or(ctx.Err(), err)) // a git or an init that was cut short only says "killed"
 	}
 	defer func() {
 		if err := lease.Release(); err != nil {

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/rotatord/rotatord/internal/event"
+	"github.com/rotatord/rotatord/internal/guard"
 	"github.com/rotatord/rotatord/internal/journal"
 )
 
@@ -98,6 +99,9 @@ func (pg *page) summary(e event.Event) {
 		}
 	}
 	pg.add(head...)
+	if e.Outcome == journal.Refused && len(guard.Errors(e.Findings)) > 0 {
+		e.Message = "nothing was changed" // the message would only repeat the first error
+	}
 	if e.Message != "" {
 		pg.prose(line{pad(2)}, plain, e.Message)
 	}
