@@ -126,6 +126,9 @@ func (r *fleetRun) run(ctx context.Context) exitCode {
 	if verb := r.req.Verb; end.Outcome == journal.Busy && (verb == rotation.Resume || verb == rotation.Cancel) {
 		end, code = r.leaveWish(ctx, end)
 	}
+	if end.Outcome == journal.UpToDate && r.req.Verb == rotation.Resume {
+		end.Message += "; any pause is lifted"
+	}
 	r.view.event(end)
 	return code
 }
