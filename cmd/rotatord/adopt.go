@@ -6,6 +6,7 @@ import (
 	"os"
 
 	"github.com/spf13/cobra"
+	"go.uber.org/zap"
 
 	"github.com/rotatord/rotatord/internal/adopt"
 )
@@ -45,13 +46,12 @@ edits failed their proof or no fleet could be adopted, and nothing was written.`
 }
 
 func runAdopt(cmd *cobra.Command, o adopt.Options) error {
-	asJSON, err := cmd.Flags().GetBool("json")
-	if err != nil {
-		return err
+	global := options{
+		config:   cmd.Flag("config").Value.String(),
+		json:     cmd.Flag("json").Value.String() == "true",
+		logLevel: *cmd.Flag("log-level").Value.(*logLevel),
 	}
-	if o.Settings, err = cmd.Flags().GetString("config"); err != nil {
-		return err
-	}
+	o.Settings, o.Log = global.config, global.logger(os.Stderr, zap.WarnLevel)
 	o.Progress = func(step string) { fmt.Fprintf(os.Stderr, "%s...\n", step) }
 	ctx, stop := untilSignal(cmd.Context())
 	defer stop()
@@ -65,7 +65,7 @@ func runAdopt(cmd *cobra.Command, o adopt.Options) error {
 	} else if err != nil {
 		return err
 	}
-	if !asJSON {
+	if !global.json {
 		report.Print(os.Stdout)
 	} else if err := writeJSON(os.Stdout, report); err != nil {
 		return err

@@ -148,6 +148,11 @@ func newDecision(src *Source, state State, choices Choices) *decision {
 		d.managed[a.VolumeID] = true
 		d.attachments[a.InstanceID] = append(d.attachments[a.InstanceID], a.VolumeID)
 	}
+	for _, b := range src.root.all("import") {
+		if id, constant := literal(b.attr("id")); constant {
+			d.managed[id] = true
+		}
+	}
 	return d
 }
 

@@ -22,12 +22,7 @@ var volumeArguments = [][2]string{
 
 // looseDisks returns a member's disks that Terraform knows only as part of the instance.
 func (d *decision) looseDisks(m member) []stateDisk {
-	return slices.DeleteFunc(slices.Clone(m.Disks), func(disk stateDisk) bool {
-		return d.managed[disk.VolumeID] || slices.ContainsFunc(d.src.root.all("import"), func(b block) bool {
-			id, _ := literal(b.attr("id"))
-			return id == disk.VolumeID
-		})
-	})
+	return slices.DeleteFunc(slices.Clone(m.Disks), func(disk stateDisk) bool { return d.managed[disk.VolumeID] })
 }
 
 // moveDisks gives every data disk of an instance block resources of its own.
@@ -199,7 +194,11 @@ func (d *decision) importDisk(e *editor, m member, name string, disk stateDisk) 
 	}
 	e.addAtEnd(imports, fmt.Sprintf("import {\nto = %s\nid = %s\n}\n\nimport {\nto = %s\nid = %s\n}\n",
 		m.beside(guard.VolumeType+"."+name), quote(disk.VolumeID),
-		m.beside(guard.AttachmentType+"."+name), quote(disk.Device+":"+disk.VolumeID+":"+m.ID)))
+		m.beside(guard.AttachmentType+"."+name), quote(attachmentID(m, disk))))
+}
+
+func attachmentID(m member, disk stateDisk) string {
+	return disk.Device + ":" + disk.VolumeID + ":" + m.ID
 }
 
 // importLooseDisks deals with disks that no inline block declares.
@@ -244,11 +243,14 @@ func (d *decision) declaredDisk(instance hop, m member, disk stateDisk) (string,
 // explainDeletion prints the commands that stop EC2 from deleting data disks
 // with their instance. No Terraform resource can change the flag in place.
 func (d *decision) explainDeletion(f *fleet) {
+	instance := f.leaf()
+	// Any other disk is likely the AMI's own, which is meant to go with the instance.
+	hasInline := instance.attr(inlineDisk) != nil || len(instance.nested(inlineDisk))+len(instance.nested("dynamic", inlineDisk)) > 0
 	var commands strings.Builder
 	for _, m := range f.members {
 		var mappings []string
 		for _, disk := range m.Disks {
-			if disk.DeleteOnTermination {
+			if disk.DeleteOnTermination && (d.managed[disk.VolumeID] || hasInline) {
 				mappings = append(mappings, terraform.ShellLine("DeviceName="+disk.Device+",Ebs={DeleteOnTermination=false}"))
 			}
 		}
@@ -262,7 +264,7 @@ func (d *decision) explainDeletion(f *fleet) {
 		fmt.Fprintf(&commands, " --instance-id %s --block-device-mappings %s\n", terraform.ShellLine(m.ID), strings.Join(mappings, " "))
 	}
 	if commands.Len() > 0 {
-		d.note(f.leaf().block, Note{
+		d.note(instance.block, Note{
 			Name: "delete-on-termination", Required: true, Address: f.resource, Fix: commands.String(),
 			Text: "EC2 would delete these disks with their instance, whatever Terraform says. Once the inline blocks are gone, " +
 				"clear the flag of each disk that holds data; this needs no restart.",

@@ -89,9 +89,9 @@ func (e *editor) addInside(b block, text string) {
 		e.replace(f, span{open, end - len(trimmed)}, "\n"+inner)
 		open += len(strings.TrimRight(body, " \t"))
 	}
-	e.replace(f, span{open, open}, "\n")
-	e.replace(f, span{open, end}, text)
-	e.insert(f, end, outer)
+	e.insert(f, open, "\n")
+	e.insert(f, open, text)
+	e.replace(f, span{open, end}, outer)
 }
 
 // addAfter puts top-level blocks below a top-level block.
@@ -111,10 +111,7 @@ func (e *editor) addAtEnd(f *file, text string) {
 	e.insert(f, len(f.src), "\n"+formatted(text))
 }
 
-// remove deletes a span, together with its lines if nothing else is on them.
-func (e *editor) remove(f *file, at span) { e.replace(f, f.wholeLines(at), "") }
-
-// removeParagraph also takes the blank line that set the span apart.
+// removeParagraph deletes a span with its lines, and the blank line that set it apart.
 func (e *editor) removeParagraph(f *file, at span) {
 	at = f.wholeLines(at)
 	if at.start > 0 && f.src[at.start-1] == '\n' {
@@ -183,6 +180,7 @@ func (f *file) indentAt(at int) string {
 	return string(line[:len(line)-len(bytes.TrimLeft(line, " \t"))])
 }
 
+// wholeLines widens a span to its lines, if nothing else is on them.
 func (f *file) wholeLines(at span) span {
 	lines := span{f.lineStart(at.start), f.nextLine(at.end)}
 	if isBlank(f.src[lines.start:at.start]) && isBlank(f.src[at.end:lines.end]) {

@@ -107,6 +107,14 @@ func (d *decision) explainStrays(f *fleet, members []member, strays []stray) {
 	note := Note{Name: "unmanaged-disks", Address: f.resource, Text: "No attachment in this state manages " + strings.Join(names, ", ") + ". " +
 		"A new instance gets a fresh copy of a disk that the AMI brings, and leaves any other behind. " +
 		"List a device that may be lost in disposable_devices; import one that holds data."}
+	if f.registry && instance.attr(inlineDisk) != nil {
+		note.Name, note.Required = "inline-disks", true
+		note.Text = "A replacement would delete or orphan the disks of the ebs_block_device input: " + strings.Join(names, ", ") + ". " +
+			"Remove the input, declare an aws_ebs_volume and an aws_volume_attachment for each beside the call, and import them by these ids."
+		for _, s := range strays {
+			note.Fix += fmt.Sprintf("# %s and %s\n", quote(s.disk.VolumeID), quote(attachmentID(s.member, s.disk)))
+		}
+	}
 	source, tied := zoneSourceOf(instance)
 	oneModule := !slices.ContainsFunc(members, func(m member) bool { return m.module != members[0].module })
 	if f.registry || !tied || !oneModule || source.of.in.uneditable(instance.block) != "" {

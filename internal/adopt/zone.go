@@ -131,6 +131,8 @@ func (d *decision) untieZone(f *fleet, v volume) (refusal string) {
 		return "the instance names no subnet, interface or zone"
 	case f.registry || v.scope.in != instance.in:
 		return "the zone passes through a module"
+	case slices.ContainsFunc(references(zone), func(r reference) bool { return r.root == guard.InstanceType && r.String() != address }):
+		return "the zone comes from more than one instance block"
 	}
 	// With for_each = aws_instance.db, each.value is the instance.
 	overInstances := v.attr("for_each") != nil && v.text(unwrap(v.attr("for_each"))) == address
@@ -162,7 +164,10 @@ func (d *decision) untieZone(f *fleet, v volume) (refusal string) {
 // block, given how that block has named the instance's zone so far.
 func (z zoneSource) fits(volume block, address, written string) bool {
 	if !refersTo(z.expr, "count.index", "each.key", "each.value") {
-		return len(strings.Split(written, address)) == 2
+		// Every member has the one zone, so it does not matter which was picked.
+		return !slices.ContainsFunc(references(volume.attr(zoneAttr)), func(r reference) bool {
+			return r.String() != address && r.root != "count" && r.root != "each"
+		})
 	}
 	if written != address+z.of.subscript()+"."+zoneAttr {
 		return false
