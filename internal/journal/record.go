@@ -43,6 +43,9 @@ type Rotation struct {
 	// the write that it has begun. Anything else in the file is a person's edit.
 	Written tfvars.Values  `json:"written"`
 	Writing *tfvars.Values `json:"writing,omitempty"`
+	// Published is what the remote may still hold after an urgent write, and so
+	// what another host that takes over would find.
+	Published *tfvars.Values `json:"published,omitempty"`
 
 	Batch   *Batch    `json:"batch,omitempty"`
 	Batches int       `json:"batches"` // finished

@@ -49,6 +49,9 @@ func (r *run) lookOnce(ctx context.Context) error {
 	if r.rot.Writing != nil && r.seen.Values.Equal(*r.rot.Writing) {
 		r.rot.Written, r.rot.Writing = r.seen.Values, nil
 	}
+	if r.rot.Published != nil && r.seen.Values.Equal(*r.rot.Published) {
+		r.rot.Written = r.seen.Values
+	}
 	r.seen.Stopping = r.stopping()
 	if r.rot.Batch != nil {
 		return nil

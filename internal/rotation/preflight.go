@@ -221,6 +221,9 @@ func (r *run) scope() guard.Scope {
 
 // prove shows with a full plan that the rotation has left Terraform nothing to do.
 func (r *run) prove(ctx context.Context) error {
+	if err := r.publish(ctx); err != nil {
+		return err
+	}
 	plan, err := r.planLocked(ctx, PlanRequest{})
 	if err != nil {
 		return err

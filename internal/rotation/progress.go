@@ -76,6 +76,12 @@ func (r *run) end(ctx context.Context, res result) result {
 		res.findings = append(res.findings, r.findings...)
 	}
 
+	if !edited(rot, r.seen.Values) && wanted(r.Fleet, rot, r.seen).Equal(r.seen.Values) {
+		if err := r.publish(ctx); err != nil {
+			r.warn(err.Error())
+		}
+	}
+
 	var err error
 	switch res.outcome {
 	case journal.Failed, journal.Interrupted:

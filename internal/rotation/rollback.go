@@ -70,7 +70,7 @@ func (r *run) openRollback(ctx context.Context) (*result, error) {
 func (r *run) inherit(open *journal.Rotation) {
 	back := r.rot
 	back.Baseline, back.Rehearsed, back.StaleOutputs = open.Baseline, open.Rehearsed, open.StaleOutputs
-	back.Written, back.Writing, back.Unproven = open.Written, open.Writing, open.Unproven
+	back.Written, back.Writing, back.Published, back.Unproven = open.Written, open.Writing, open.Published, open.Unproven
 	back.Batch, back.Disposable, back.LockIDs = open.Batch, open.Disposable, open.LockIDs
 	r.acceptEdit()
 

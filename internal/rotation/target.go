@@ -2,6 +2,7 @@ package rotation
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -159,7 +160,7 @@ func (r *run) nothingNew(ctx context.Context) (bool, error) {
 // setRejected adds an AMI to the rejected ones, or with an empty reason takes it out.
 func (r *run) setRejected(ctx context.Context, ami, reason string) error {
 	was, err := r.Journal.Rejected(ctx)
-	if err != nil {
+	if err != nil && !errors.Is(err, journal.ErrTorn) { // a damaged list must not hold up a rollback
 		return saveError{err}
 	}
 	now := filtered(was, func(x journal.Rejection) bool { return x.AMI != ami })

@@ -20,10 +20,35 @@ func (r *run) write(ctx context.Context, want tfvars.Values) error {
 	edit := r.edit(want)
 	// Pinning an undone batch again is urgent even if it serves: until then a plain apply replaces it.
 	edit.Urgent = r.rot.Batch != nil && (r.rot.Batch.Touched || r.rot.Batch.Undo != "")
+	if edit.Urgent && r.Fleet.Git != nil && r.rot.Published == nil {
+		r.rot.Published = &edit.From
+		if err := r.save(ctx); err != nil {
+			return err
+		}
+	}
 	if err := r.Variables.Write(ctx, edit); err != nil {
 		return fmt.Errorf("writing %s: %w", r.Fleet.TFVars.File, err)
 	}
 	r.rot.Written, r.rot.Writing = want, nil
+	if !edit.Urgent {
+		r.rot.Published = nil
+	}
+	return nil
+}
+
+// publish pushes what an urgent write may have left local.
+func (r *run) publish(ctx context.Context) error {
+	if r.rot.Published == nil {
+		return nil
+	}
+	changed, err := r.Variables.Sync(ctx)
+	if changed {
+		r.configChanged()
+	}
+	if err != nil {
+		return fmt.Errorf("the last change of %s may not be pushed, and a plan from another checkout could then replace a member: %w", r.Fleet.TFVars.File, err)
+	}
+	r.rot.Published = nil
 	return nil
 }
 

@@ -1,0 +1,355 @@
+package rotation_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/rotatord/rotatord/internal/guard"
+	"github.com/rotatord/rotatord/internal/image"
+	"github.com/rotatord/rotatord/internal/inventory"
+	"github.com/rotatord/rotatord/internal/rotation"
+)
+
+// timeline is a value over time. Reading it a little in the past is eventual consistency.
+type timeline[T comparable] []struct {
+	from  time.Time
+	value T
+}
+
+// set replaces whatever was to happen from a time on.
+func (l *timeline[T]) set(from time.Time, value T) {
+	for len(*l) > 0 && !(*l)[len(*l)-1].from.Before(from) {
+		*l = (*l)[:len(*l)-1]
+	}
+	*l = append(*l, timeline[T]{{from, value}}...)
+}
+
+func (l timeline[T]) at(t time.Time) (value T) {
+	for _, entry := range l {
+		if !entry.from.After(t) {
+			value = entry.value
+		}
+	}
+	return value
+}
+
+type instance struct {
+	inventory.Instance
+	power     timeline[inventory.Power]
+	target    timeline[string] // "", "healthy" or "draining"
+	sickUntil time.Time
+}
+
+type volume struct {
+	id, member, device string
+	holder             timeline[inventory.Holder]
+}
+
+type cloud struct {
+	instances []*instance
+	volumes   []*volume
+	snapshots []rotation.Snapshot
+	withdrawn []string // deregistered AMIs
+}
+
+func (c *cloud) instance(id string) *instance {
+	if i := slices.IndexFunc(c.instances, func(in *instance) bool { return in.ID == id }); i >= 0 {
+		return c.instances[i]
+	}
+	return &instance{}
+}
+
+func (c *cloud) volume(id string) *volume {
+	return c.volumes[slices.IndexFunc(c.volumes, func(v *volume) bool { return v.id == id })]
+}
+
+func (w *world) alive(in *instance) bool {
+	return inventory.Instance{Power: in.power.at(w.now)}.Alive()
+}
+
+// well is what the member's own checks would say.
+func (w *world) well(in *instance) bool {
+	bad := in.AMI == targetAMI && (w.badOn == "*" || w.badOn == in.Tags["Name"]) && !w.now.Before(in.Launched.Add(w.badAfter))
+	return in.power.at(w.now) == inventory.Running && !bad && !w.now.Before(in.sickUntil)
+}
+
+// The actions below follow EC2's rules, for rotatord and Terraform alike.
+
+func (w *world) launch(m member, ami string) (*instance, error) {
+	ip := fmt.Sprintf("192.0.2.%d", len(w.instances))
+	if w.fixedIP {
+		ip = "fixed-" + m.key
+		if slices.ContainsFunc(w.instances, func(in *instance) bool { return in.PrivateIP == ip && in.power.at(w.now) != inventory.Terminated }) {
+			return nil, errors.New("InvalidIPAddress.InUse")
+		}
+	}
+	in := &instance{Instance: inventory.Instance{
+		ID: fmt.Sprintf("i-%s%d", m.key, len(w.instances)), AMI: ami, Zone: m.zone, Subnet: m.zone, PrivateIP: ip,
+		Launched: w.now, Tags: map[string]string{"Name": m.key},
+	}}
+	w.transition(in, inventory.Pending, inventory.Running)
+	w.instances = append(w.instances, in)
+	return in, nil
+}
+
+func (w *world) transition(in *instance, via, to inventory.Power) {
+	in.power.set(w.now, via)
+	in.power.set(w.now.Add(w.delay), to)
+}
+
+func (w *world) stopInstance(in *instance) error {
+	switch in.power.at(w.now) {
+	case inventory.Running:
+		w.checkStop(in)
+		w.transition(in, inventory.Stopping, inventory.Stopped)
+	case inventory.Stopping, inventory.Stopped:
+	default:
+		return errors.New("IncorrectInstanceState")
+	}
+	return nil
+}
+
+func (w *world) terminateInstance(in *instance) {
+	if !w.alive(in) {
+		return
+	}
+	w.checkTermination(in)
+	w.transition(in, inventory.ShuttingDown, inventory.Terminated)
+	in.target.set(w.now, "")
+	for _, v := range w.volumes {
+		if v.holder.at(w.now).InstanceID == in.ID {
+			v.holder.set(w.now.Add(w.delay), inventory.Holder{})
+		}
+	}
+}
+
+func (w *world) detachVolume(v *volume, in *instance) {
+	if v.holder.at(w.now).InstanceID == in.ID {
+		w.checkDetach(v, in)
+		v.holder.set(w.now, inventory.Holder{InstanceID: in.ID, Status: "detaching"})
+		v.holder.set(w.now.Add(w.delay), inventory.Holder{})
+	}
+}
+
+func (w *world) attachVolume(v *volume, in *instance) error {
+	switch holder, power := v.holder.at(w.now), in.power.at(w.now); {
+	case holder.InstanceID == in.ID && holder.Status != "detaching":
+	case holder.InstanceID != "":
+		return errors.New("VolumeInUse")
+	case power != inventory.Running && power != inventory.Stopped:
+		return errors.New("IncorrectState")
+	default:
+		v.holder.set(w.now, inventory.Holder{InstanceID: in.ID, Status: "attaching"})
+		v.holder.set(w.now.Add(w.delay), inventory.Holder{InstanceID: in.ID, Status: inventory.Attached})
+	}
+	return nil
+}
+
+func (w *world) registerTarget(in *instance) error {
+	if in.power.at(w.now) != inventory.Running {
+		return errors.New("InvalidTarget")
+	}
+	in.target.set(w.now, "healthy")
+	return nil
+}
+
+// What follows is rotation.Cloud.
+
+// read is a call that changes nothing. It returns the time whose world it shows.
+func (w *world) read(ctx context.Context) (time.Time, error) {
+	w.now = w.now.Add(50 * time.Millisecond)
+	if w.chance("throttling", w.faults.throttle) {
+		return w.now, errors.New("RequestLimitExceeded")
+	}
+	return w.now.Add(-w.lag), ctx.Err()
+}
+
+// call is one that changes something.
+func (w *world) call(ctx context.Context, action string, ids []string, change func() error) error {
+	if _, err := w.read(ctx); err != nil {
+		return err
+	}
+	return w.effect(ctx, action+" "+strings.Join(ids, " "), func() error {
+		w.checkIntent(action)
+		if err := change(); err != nil || !w.chance("lost answer", w.faults.lostAnswer) {
+			return err
+		}
+		return errors.New("connection reset")
+	})
+}
+
+func (w *world) describe(ctx context.Context, keep func(*instance) bool) (found []inventory.Instance, err error) {
+	shown, err := w.read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, in := range w.instances {
+		out := in.Instance
+		if out.Power = in.power.at(shown); out.Power == inventory.Unseen || !keep(in) {
+			continue
+		}
+		for _, v := range w.volumes {
+			if holder := v.holder.at(shown); holder.InstanceID == in.ID {
+				out.Disks = append(out.Disks, inventory.Disk{Device: v.device, VolumeID: v.id, Status: holder.Status})
+			}
+		}
+		found = append(found, out)
+	}
+	return found, nil
+}
+
+func (w *world) Instances(ctx context.Context, ids []string) ([]inventory.Instance, error) {
+	return w.describe(ctx, func(in *instance) bool { return slices.Contains(ids, in.ID) })
+}
+
+func (w *world) InstancesOf(ctx context.Context, amis []string) ([]inventory.Instance, error) {
+	return w.describe(ctx, func(in *instance) bool { return slices.Contains(amis, in.AMI) })
+}
+
+func (w *world) Volumes(ctx context.Context, ids []string) (found []inventory.Volume, err error) {
+	shown, err := w.read(ctx)
+	for _, id := range ids {
+		v := inventory.Volume{ID: id}
+		if holder := w.volume(id).holder.at(shown); holder.InstanceID != "" {
+			v.Holders = append(v.Holders, holder)
+		}
+		found = append(found, v)
+	}
+	return found, err
+}
+
+// amis are oldest first.
+var amis = []string{"ami-older", oldAMI, targetAMI, "ami-newer"}
+
+func (w *world) image(id string) image.Image {
+	return image.Image{ID: id, State: image.Available, Created: time.Unix(int64(slices.Index(amis, id)+1), 0)}
+}
+
+func (w *world) Images(ctx context.Context, ids []string) (found []image.Image, err error) {
+	for _, id := range ids {
+		if slices.Contains(amis, id) && !slices.Contains(w.withdrawn, id) {
+			found = append(found, w.image(id))
+		}
+	}
+	_, err = w.read(ctx)
+	return found, err
+}
+
+func (w *world) Newest(ctx context.Context, rejected []string) (image.Choice, error) {
+	_, err := w.read(ctx)
+	if slices.Contains(rejected, targetAMI) {
+		return image.Choice{PassedOver: []image.PassedOver{{ID: targetAMI, Reason: "was rejected"}}}, err
+	}
+	return image.Choice{Image: w.image(targetAMI)}, err
+}
+
+func (w *world) Inspect(ctx context.Context, in rotation.Inspection) ([]guard.Finding, error) {
+	return in.Findings, ctx.Err()
+}
+
+func (w *world) Impaired(ctx context.Context, ids []string) (map[string]string, error) {
+	shown, err := w.read(ctx)
+	impaired := map[string]string{}
+	for _, id := range ids {
+		if w.instance(id).power.at(shown) != inventory.Running {
+			impaired[id] = "no status"
+		}
+	}
+	return impaired, err
+}
+
+func (w *world) each(ctx context.Context, action string, ids []string, change func(*instance) error) error {
+	return w.call(ctx, action, ids, func() (err error) {
+		for _, id := range ids {
+			err = errors.Join(err, change(w.instance(id)))
+		}
+		return err
+	})
+}
+
+func (w *world) Stop(ctx context.Context, ids []string) error {
+	return w.each(ctx, "stop", ids, w.stopInstance)
+}
+
+func (w *world) Start(ctx context.Context, ids []string) error {
+	return w.each(ctx, "start", ids, func(in *instance) error {
+		switch in.power.at(w.now) {
+		case inventory.Stopped:
+			w.transition(in, inventory.Pending, inventory.Running)
+		case inventory.Pending, inventory.Running:
+		default:
+			return errors.New("IncorrectInstanceState")
+		}
+		return nil
+	})
+}
+
+func (w *world) Terminate(ctx context.Context, ids []string) error {
+	return w.each(ctx, "terminate", ids, func(in *instance) error { w.terminateInstance(in); return nil })
+}
+
+func (w *world) Detach(ctx context.Context, volumeID, instanceID string) error {
+	return w.each(ctx, "detach", []string{instanceID}, func(in *instance) error { w.detachVolume(w.volume(volumeID), in); return nil })
+}
+
+func (w *world) Attach(ctx context.Context, volumeID, instanceID, _ string) error {
+	return w.each(ctx, "attach", []string{instanceID}, func(in *instance) error { return w.attachVolume(w.volume(volumeID), in) })
+}
+
+func (w *world) Targets(ctx context.Context, of []inventory.Instance) (map[string][]inventory.Target, error) {
+	shown, err := w.read(ctx)
+	targets := map[string][]inventory.Target{}
+	for _, in := range of {
+		switch w.instance(in.ID).target.at(shown) {
+		case "healthy":
+			targets[in.ID] = []inventory.Target{{Group: group}}
+		case "draining":
+			targets[in.ID] = []inventory.Target{{Group: group, Draining: true, Problem: "draining"}}
+		}
+	}
+	return targets, err
+}
+
+func (w *world) Register(ctx context.Context, in inventory.Instance, _ inventory.Target) error {
+	return w.each(ctx, "register", []string{in.ID}, w.registerTarget)
+}
+
+func (w *world) Deregister(ctx context.Context, in inventory.Instance, _ inventory.Target) error {
+	return w.each(ctx, "deregister", []string{in.ID}, func(in *instance) error {
+		if in.target.at(w.now) == "healthy" {
+			w.checkTakingOut(in)
+			in.target.set(w.now, "draining")
+			in.target.set(w.now.Add(w.delay), "")
+		}
+		return nil
+	})
+}
+
+func (w *world) Snapshot(ctx context.Context, set rotation.SnapshotSet, volumes []inventory.Attachment) error {
+	return w.call(ctx, "snapshot", inventory.VolumeIDs(volumes), func() error {
+		for _, a := range volumes {
+			id := "snap-" + set.Rotation + "-" + a.VolumeID
+			if !slices.ContainsFunc(w.snapshots, func(s rotation.Snapshot) bool { return s.ID == id }) {
+				w.checkSnapshot(w.volume(a.VolumeID))
+				w.snapshots = append(w.snapshots, rotation.Snapshot{ID: id, Set: set, Started: w.now, State: "completed"})
+			}
+		}
+		return nil
+	})
+}
+
+func (w *world) Snapshots(ctx context.Context, _ string, _ []string) ([]rotation.Snapshot, error) {
+	_, err := w.read(ctx)
+	return slices.Clone(w.snapshots), err
+}
+
+func (w *world) DeleteSnapshot(ctx context.Context, id string) error {
+	return w.effect(ctx, "delete "+id, func() error {
+		w.snapshots = slices.DeleteFunc(w.snapshots, func(s rotation.Snapshot) bool { return s.ID == id })
+		return nil
+	})
+}

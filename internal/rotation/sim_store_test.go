@@ -1,0 +1,128 @@
+package rotation_test
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/rotatord/rotatord/internal/journal"
+	"github.com/rotatord/rotatord/internal/tfvars"
+)
+
+// store is rotation.Journal. The rotation goes through JSON, so that a field
+// that is not saved is not remembered.
+type store struct {
+	journal  *journal.Rotation
+	torn     bool
+	history  []journal.Entry
+	rejected []journal.Rejection
+	wish     journal.Wish
+	note     journal.Note
+}
+
+func roundTrip(r *journal.Rotation) (copied *journal.Rotation, err error) {
+	text, err := json.Marshal(r)
+	return copied, errors.Join(err, json.Unmarshal(text, &copied))
+}
+
+func (w *world) persist(ctx context.Context, what string, change func()) error {
+	return w.effect(ctx, "save "+what, func() error {
+		if w.chance("full disk", w.faults.fullDisk) {
+			return errors.New("no space left on device")
+		}
+		change()
+		return nil
+	})
+}
+
+func (w *world) Load(context.Context) (*journal.Rotation, error) {
+	if w.torn {
+		return nil, journal.ErrTorn
+	}
+	return roundTrip(w.journal)
+}
+
+func (w *world) Save(ctx context.Context, r *journal.Rotation) error {
+	saved, err := roundTrip(r)
+	what := "journal"
+	if r != nil && r.Batch != nil {
+		what += " at " + string(r.Batch.Doing)
+	}
+	return errors.Join(err, w.persist(ctx, what, func() {
+		w.journal, w.torn, w.inFlight = saved, false, nil
+		if saved != nil && saved.Batch != nil {
+			for _, m := range saved.Batch.Moves {
+				w.inFlight = append(w.inFlight, m.Key)
+			}
+		}
+	}))
+}
+
+func (w *world) History(context.Context) ([]journal.Entry, error) {
+	return slices.Clone(w.history), nil
+}
+
+func (w *world) Record(ctx context.Context, e journal.Entry) error {
+	return w.persist(ctx, "history", func() {
+		w.history = append(slices.DeleteFunc(w.history, func(old journal.Entry) bool { return old.ID == e.ID }), e)
+	})
+}
+
+func (w *world) Rejected(context.Context) ([]journal.Rejection, error) { return w.rejected, nil }
+
+func (w *world) SetRejected(ctx context.Context, all []journal.Rejection) error {
+	return w.persist(ctx, "rejected", func() { w.rejected = all })
+}
+
+func (w *world) Wish(context.Context) (journal.Wish, error) { return w.wish, nil }
+
+func (w *world) SetWish(_ context.Context, wish journal.Wish) error {
+	w.wish = wish
+	return nil
+}
+
+func (w *world) Note(context.Context) (journal.Note, error) { return w.note, nil }
+
+func (w *world) SetNote(ctx context.Context, n journal.Note) error {
+	return w.persist(ctx, "note", func() { w.note = n })
+}
+
+// What follows is rotation.Variables.
+
+var errUnreachable = errors.New("the remote is unreachable")
+
+func (w *world) reachable() bool {
+	if w.git && w.chance("remote outage", w.faults.remoteOutage) {
+		w.unreachable = w.now.Add(10 * time.Minute)
+	}
+	return !w.now.Before(w.unreachable)
+}
+
+func (w *world) Sync(ctx context.Context) (bool, error) {
+	if !w.reachable() {
+		return false, errUnreachable
+	}
+	w.remote = w.local
+	return false, ctx.Err()
+}
+
+func (w *world) Read() (tfvars.Values, error) { return w.local, nil }
+
+func (w *world) Write(ctx context.Context, edit tfvars.Edit) error {
+	if !edit.From.Equal(w.local) || w.git && w.chance("rejected push", w.faults.rejectedPush) {
+		return tfvars.ErrStale
+	}
+	reachable := w.reachable()
+	if !reachable && !edit.Urgent {
+		return errUnreachable
+	}
+	return w.effect(ctx, "write "+edit.Message[:slices.Index([]byte(edit.Message), '\n')], func() error {
+		w.checkWrite(edit)
+		if w.local = edit.To; reachable {
+			w.remote = edit.To
+		}
+		return nil
+	})
+}

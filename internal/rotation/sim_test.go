@@ -1,0 +1,333 @@
+package rotation_test
+
+import (
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/rotatord/rotatord/internal/config"
+	"github.com/rotatord/rotatord/internal/guard"
+	"github.com/rotatord/rotatord/internal/inventory"
+	"github.com/rotatord/rotatord/internal/journal"
+	"github.com/rotatord/rotatord/internal/rotation"
+)
+
+var (
+	runs     = flag.Int("runs", 2000, "seeds that TestSimulation tries")
+	onlySeed = flag.Int("seed", 0, "try this one seed, and print all that happens")
+)
+
+func generate(seed uint64) scenario {
+	r := rand.New(rand.NewPCG(seed, 0))
+	oneIn := func(n int) bool { return r.IntN(n) == 0 }
+	s := scenario{
+		form: form(r.IntN(3)), remoteState: oneIn(2), git: oneIn(2), balanced: oneIn(2), skipDestroy: oneIn(3), pending: oneIn(3),
+		delay: time.Duration(r.IntN(3)) * 8 * time.Second, lag: time.Duration(r.IntN(3)) * time.Second,
+		rollout: config.Rollout{
+			Strategy: config.Replace, Canary: r.IntN(2), BatchSize: config.BatchSize{N: 1 + r.IntN(3)}, Snapshot: !oneIn(4),
+			KeepSnapshots: 2, OnFailure: config.RollBack, Approval: []config.Approval{"none", "none", "start", "canary"}[r.IntN(4)],
+		},
+	}
+	s.managedLB = s.balanced && oneIn(2)
+	for i := range 1 + r.IntN(5) {
+		s.members = append(s.members, member{key: string(rune('a' + i)), zone: fmt.Sprint("zone-", r.IntN(2)), ami: amis[min(1, r.IntN(4))], volumes: r.IntN(3)})
+	}
+	if oneIn(2) {
+		s.rollout.Strategy = config.Surge
+	} else {
+		s.fixedIP = oneIn(3)
+	}
+	if oneIn(4) {
+		s.rollout.BatchSize = config.BatchSize{N: 20 + r.IntN(60), Percent: true}
+	}
+	if oneIn(4) {
+		s.rollout.OnFailure = config.Halt
+	}
+	if oneIn(4) {
+		s.rollout.LastCommand = []string{"leader"}
+	}
+	if len(s.members) > 1 && oneIn(6) {
+		s.rollout.Skip = []string{"b"}
+	}
+	if oneIn(3) {
+		s.rollout.Bake = 5 * time.Minute
+	}
+	if oneIn(3) {
+		s.badOn = []string{"*", s.members[len(s.members)-1].key}[r.IntN(2)]
+		if s.rollout.Bake > 0 && oneIn(2) {
+			s.badAfter = 3 * time.Minute
+		}
+	}
+
+	// Each run has only some kinds of fault, so that rare ones are not crowded out.
+	s.faults.budget = 1 + r.IntN(8)
+	f := &s.faults
+	for _, kind := range []struct {
+		chance *float64
+		most   float64
+	}{
+		{&f.crash, 0.04}, {&f.signal, 0.02}, {&f.leaseLoss, 0.02}, {&f.throttle, 0.3}, {&f.lostAnswer, 0.5},
+		{&f.noCapacity, 0.5}, {&f.applyError, 0.6}, {&f.colleague, 0.3}, {&f.sickness, 0.3}, {&f.hookFailure, 0.3},
+		{&f.fullDisk, 0.05}, {&f.rejectedPush, 0.5}, {&f.remoteOutage, 0.4}, {&f.lostJournal, 1},
+	} {
+		if oneIn(3) {
+			*kind.chance = kind.most * r.Float64()
+		}
+	}
+	return s
+}
+
+// operate does what the runbook tells a person to do, until no rotation is open.
+func (w *world) operate() {
+	req := rotation.Request{Verb: rotation.Now}
+	if w.rand.IntN(5) == 0 {
+		req.Batches = new(w.rand.IntN(2))
+	}
+	revert := w.rand.IntN(5) == 0 // changes their mind at the end
+	var ended journal.Outcome
+	for range 60 {
+		e := w.run(req)
+		if ended = e.Outcome; w.broken != nil {
+			return
+		}
+		w.happened[string(ended)]++
+		gaveUp := req.Verb == rotation.Rollback
+		if !gaveUp {
+			req = rotation.Request{Verb: rotation.Now}
+		}
+		switch ended {
+		case journal.Finished, journal.UpToDate, journal.RolledBack, journal.Reverted:
+			if w.journal != nil {
+				w.breach("a rotation is still open after " + string(ended))
+			}
+			w.checkAtRest()
+			switch {
+			case gaveUp:
+				w.checkReverted()
+				return
+			case len(w.rejected) > 0 && w.badOn == "":
+				req.AMI = targetAMI // the image was not at fault
+			case revert && w.happened["lost journal"] == 0:
+				w.checkOutcome()
+				req.Verb = rotation.Rollback
+			default:
+				w.checkOutcome()
+				return
+			}
+		case journal.Halted, journal.AwaitsPerson, journal.NeedsApproval:
+			if ended == journal.Halted && len(e.Situation) == 0 && w.faults == (faults{}) {
+				w.breach("a halt does not say where things are")
+			}
+			w.now = w.now.Add(10 * time.Minute)
+			if req.Verb != rotation.Rollback {
+				req.Verb = rotation.Resume
+			}
+			if w.badOn != "" && (strings.Contains(e.Message, "check failed")) {
+				req.Verb = rotation.Rollback
+			}
+		case journal.Refused, journal.Failed:
+			w.mend(e.Findings, e.Message)
+		}
+		if req.Verb == rotation.Resume && w.journal == nil {
+			req.Verb = rotation.Now
+		}
+	}
+	w.breach("the fleet does not come to rest; the last run ended " + string(ended))
+}
+
+// mend does by hand what rotatord rightly will not, when its journal is lost or could not be written.
+func (w *world) mend(findings []guard.Finding, message string) {
+	w.now = w.now.Add(5 * time.Minute)
+	if w.happened["lost journal"]+w.happened["full disk"] > 0 && strings.Contains(message, "force-unlock") {
+		w.lock = ""
+	}
+	if w.happened["lost journal"] > 0 && slices.ContainsFunc(findings, func(f guard.Finding) bool { return f.Name == guard.UnknownStray }) {
+		w.terminateStrays()
+	}
+}
+
+func (w *world) terminateStrays() {
+	recorded := map[string]bool{}
+	for address, r := range w.state {
+		recorded[r.instance] = recorded[r.instance] || strings.HasPrefix(address, guard.InstanceType)
+	}
+	for _, in := range w.instances {
+		if !recorded[in.ID] && w.alive(in) {
+			in.power.set(w.now, inventory.Terminated)
+			for _, v := range w.volumes {
+				if v.holder.at(w.now).InstanceID == in.ID {
+					v.holder.set(w.now, inventory.Holder{})
+				}
+			}
+		}
+	}
+	w.now = w.now.Add(time.Minute)
+}
+
+// checkOutcome holds the fleet to what the image deserved.
+func (w *world) checkOutcome() {
+	failed := len(w.rejected) > 0
+	for _, m := range w.members {
+		want := targetAMI
+		if slices.Contains(w.rollout.Skip, m.key) || w.badOn == "*" || w.badOn == m.key {
+			want = m.ami
+		} else if failed {
+			continue
+		}
+		if got := w.amiOf(m.key); got != want && (!w.strained() || w.badOn == "") {
+			w.breach(fmt.Sprintf("%s ends on %s and not on %s", m.key, got, want))
+		}
+	}
+	if (w.remote.New == targetAMI) == failed && w.happened["lost journal"] == 0 {
+		w.breach(fmt.Sprintf("the new variable ends as %s, with %d rejected images", w.remote.New, len(w.rejected)))
+	}
+}
+
+func (w *world) checkReverted() {
+	for _, m := range w.members {
+		if got := w.amiOf(m.key); got != m.ami && !w.strained() {
+			w.breach(fmt.Sprintf("after a rollback %s runs %s and not %s", m.key, got, m.ami))
+		}
+	}
+}
+
+func (w *world) failure() string {
+	tail := w.trace
+	if *onlySeed == 0 {
+		tail = tail[max(0, len(tail)-40):]
+	}
+	return fmt.Sprintf("%v\n%+v\n%s", w.broken, w.scenario, strings.Join(tail, "\n"))
+}
+
+// simulate runs seeds on all cores, and passes each finished world to one function at a time.
+func simulate(seeds int, each func(seed uint64, w *world)) {
+	var wg sync.WaitGroup
+	var mu sync.Mutex
+	workers := runtime.GOMAXPROCS(0)
+	for worker := range workers {
+		wg.Go(func() {
+			for seed := uint64(worker + 1); seed <= uint64(seeds); seed += uint64(workers) {
+				w := newWorld(seed, generate(seed))
+				w.operate()
+				mu.Lock()
+				each(seed, w)
+				mu.Unlock()
+			}
+		})
+	}
+	wg.Wait()
+}
+
+func TestSimulation(t *testing.T) {
+	if seed := uint64(*onlySeed); seed != 0 {
+		w := newWorld(seed, generate(seed))
+		if w.operate(); w.broken != nil {
+			t.Fail()
+		}
+		t.Log(w.failure())
+		return
+	}
+	happened, failures := map[string]int{}, 0
+	simulate(*runs, func(seed uint64, w *world) {
+		for what, n := range w.happened {
+			happened[what] += n
+		}
+		if w.broken == nil {
+			return
+		}
+		if failures++; failures == 1 {
+			t.Errorf("seed %d: %s", seed, w.failure())
+		} else if failures <= 30 {
+			t.Errorf("seed %d: %v", seed, w.broken)
+		}
+	})
+	t.Logf("%d runs, %d failed: %v", *runs, failures, happened)
+
+	// A generator that stopped producing a fault would make this test pass for nothing.
+	for _, what := range []string{
+		"crash", "signal", "lease loss", "throttling", "lost answer", "no capacity", "apply error", "tainted instance",
+		"colleague moved a member", "sickness", "hook failure", "full disk", "rejected push", "remote outage", "lost journal",
+		"own stale lock", "finished", "rolled-back", "reverted", "halted", "needs-approval",
+	} {
+		if happened[what] == 0 {
+			t.Errorf("no run saw this: %s", what)
+		}
+	}
+}
+
+func TestSimulationIsDeterministic(t *testing.T) {
+	for seed := range uint64(30) {
+		a, b := newWorld(seed, generate(seed)), newWorld(seed, generate(seed))
+		a.operate()
+		b.operate()
+		if !slices.Equal(a.trace, b.trace) {
+			t.Fatalf("seed %d took two courses", seed)
+		}
+	}
+}
+
+// plain returns a fleet of three in one zone, with a canary of one and batches of two.
+func plain(strategy config.Strategy) scenario {
+	s := scenario{
+		balanced: true, managedLB: true, remoteState: true, delay: 8 * time.Second, lag: time.Second,
+		rollout: config.Rollout{Strategy: strategy, Canary: 1, BatchSize: config.BatchSize{N: 2}, Snapshot: true, KeepSnapshots: 2, OnFailure: config.RollBack},
+	}
+	for _, key := range []string{"a", "b", "c"} {
+		s.members = append(s.members, member{key: key, zone: "zone-0", ami: oldAMI, volumes: 1})
+	}
+	return s
+}
+
+var strategies = []config.Strategy{config.Replace, config.Surge}
+
+func TestCrashBeforeAndAfterEveryEffect(t *testing.T) {
+	for _, strategy := range strategies {
+		for _, badOn := range []string{"", "c"} {
+			t.Run(fmt.Sprintf("%s bad on %q", strategy, badOn), func(t *testing.T) {
+				s := plain(strategy)
+				s.badOn = badOn
+				for moment := 1; ; moment++ {
+					w := newWorld(1, s)
+					w.crashAt = moment
+					if w.operate(); w.broken != nil {
+						t.Fatalf("crash at moment %d: %s", moment, w.failure())
+					}
+					if w.effects < moment {
+						t.Logf("%d moments", moment-1)
+						return
+					}
+				}
+			})
+		}
+	}
+}
+
+func TestSimulationCatchesBrokenOrderings(t *testing.T) {
+	for _, bug := range []struct {
+		name        string
+		step, after journal.Step
+		caught      string
+	}{
+		{"draining after the stop", rotation.StepDrain, rotation.StepRelease, "stopped before it had drained"},
+		{"retiring the original before its twin is healthy", rotation.StepRetire, rotation.StepJoin, "terminated before its twin was healthy"},
+		{"checking the fleet after the drain", rotation.StepRecheck, rotation.StepDrain, "promise 4"},
+		{"returning to service before the apply", rotation.StepJoin, rotation.StepRelease, "does not come to rest"},
+	} {
+		t.Run(bug.name, func(t *testing.T) {
+			defer rotation.Misorder(bug.step, bug.after)()
+			for seed := range uint64(1000) {
+				w := newWorld(seed, generate(seed))
+				if w.operate(); w.broken != nil && strings.Contains(w.broken.Error(), bug.caught) {
+					return
+				}
+			}
+			t.Errorf("no seed reported %q", bug.caught)
+		})
+	}
+}

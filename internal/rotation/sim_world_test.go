@@ -1,0 +1,277 @@
+package rotation_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/rotatord/rotatord/internal/config"
+	"github.com/rotatord/rotatord/internal/event"
+	"github.com/rotatord/rotatord/internal/inventory"
+	"github.com/rotatord/rotatord/internal/journal"
+	"github.com/rotatord/rotatord/internal/rotation"
+	"github.com/rotatord/rotatord/internal/tfvars"
+)
+
+// The simulation runs the real engine against a world in memory: a cloud, a
+// Terraform, a repository and a journal, on virtual time and one seed. The
+// world checks the promises after every effect (sim_promises_test.go).
+
+const (
+	oldAMI    = "ami-old"
+	targetAMI = "ami-new"
+	group     = "arn:group"
+)
+
+// form is how a configuration takes its AMI.
+type form int
+
+const (
+	pinsOnly form = iota
+	pinsAndIgnore
+	ignoreOnly
+)
+
+// member is a member as the configuration declares it.
+type member struct {
+	key, zone, ami string
+	volumes        int
+}
+
+func (m member) address() string { return fmt.Sprintf("aws_instance.db[%q]", m.key) }
+
+// scenario is a fleet, its settings, and what is wrong with the world.
+type scenario struct {
+	members     []member
+	form        form
+	rollout     config.Rollout
+	remoteState bool // locks outlive a kill, and state is saved late
+	git         bool
+	balanced    bool // members are in a target group
+	managedLB   bool // Terraform registers them
+	fixedIP     bool
+	skipDestroy bool
+	pending     bool          // an unrelated change waits to be applied
+	delay       time.Duration // of each transition in the cloud
+	lag         time.Duration // of what the cloud shows
+
+	badOn    string        // the member on which the target is unhealthy; "*" for all
+	badAfter time.Duration // how long it seems well first
+	faults   faults
+}
+
+// faults are chances per opportunity, until the budget is spent.
+type faults struct {
+	budget int
+
+	crash, signal, leaseLoss   float64
+	throttle, lostAnswer       float64
+	noCapacity, applyError     float64
+	colleague, sickness        float64
+	hookFailure, fullDisk      float64
+	rejectedPush, remoteOutage float64
+	lostJournal                float64 // per crash
+}
+
+type world struct {
+	scenario
+	rand  *rand.Rand
+	now   time.Time
+	fleet config.Fleet
+	trace []string
+
+	cloud
+	terraform
+	store
+	local, remote tfvars.Values
+	unreachable   time.Time // until then
+
+	effects, crashAt int // crashAt counts the moments before and after each effect
+	die              context.CancelCauseFunc
+	stop             chan struct{}
+	actor            string // who is acting, if not rotatord itself
+	events           []event.Event
+	hooks            []string
+	happened         map[string]int
+	inFlight         []string // the batch, remembered past a lost journal
+	broken           error    // the first promise that was broken
+	afterEffect      func(what string)
+}
+
+var errKilled = errors.New("killed")
+
+func newWorld(seed uint64, s scenario) *world {
+	w := &world{scenario: s, rand: rand.New(rand.NewPCG(seed, 1)), now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC), happened: map[string]int{}}
+	w.fleet = config.Fleet{
+		Name:      "db",
+		Terraform: config.Terraform{Instances: []string{"aws_instance.db[*]"}, ApplyTimeout: 20 * time.Minute},
+		TFVars:    config.TFVars{File: "terraform.tfvars", New: "new", Old: "old"},
+		Rollout:   s.rollout,
+		Health:    config.Health{Timeout: 2 * time.Minute, Interval: 10 * time.Second, Passes: 2},
+	}
+	if s.git {
+		w.fleet.Git = &config.Git{}
+	}
+	w.local = tfvars.Values{New: oldAMI, Pins: map[string]string{}}
+	for _, m := range s.members {
+		if m.ami != oldAMI && s.form != ignoreOnly {
+			w.local.Pins[m.key] = m.ami
+		}
+	}
+	if s.form == ignoreOnly {
+		w.fleet.TFVars.Old = ""
+	}
+	w.remote = w.local
+	w.provision()
+	w.now = w.now.Add(time.Hour)
+	return w
+}
+
+func (w *world) engine() *rotation.Engine {
+	return &rotation.Engine{
+		Fleet: w.fleet, Terraform: w, Cloud: w, Variables: w, Finder: w, Probes: w, Inspector: w, Journal: w, Clock: w, Serial: true,
+		Events: func(e event.Event) { w.events = append(w.events, e) },
+	}
+}
+
+// run is one process's life.
+func (w *world) run(req rotation.Request) event.Event {
+	ctx, die := context.WithCancelCause(context.Background())
+	defer die(nil)
+	w.die, w.stop, w.plans = die, make(chan struct{}), map[string]savedPlan{}
+	req.Stop, req.By = w.stop, "operator"
+	w.log("$ rotate %s %s", string(req.Verb), req.AMI)
+	before := w.footprint()
+
+	ended := w.engine().Run(ctx, req)
+
+	w.log("= %s: %s", string(ended.Outcome), ended.Message)
+	switch {
+	case ctx.Err() != nil:
+	case len(w.plans) > 0:
+		w.breach("a plan file was left behind")
+	case ended.Outcome == journal.Refused && w.footprint() != before:
+		w.breach("promise 6: refused after a change")
+	}
+	if errors.Is(context.Cause(ctx), errKilled) && w.chance("lost journal", w.faults.lostJournal) {
+		w.journal, w.torn = nil, w.rand.IntN(2) == 0
+		if !w.torn {
+			w.note = journal.Note{}
+		}
+	}
+	w.now = w.now.Add(time.Minute)
+	return ended
+}
+
+// footprint counts rotatord's changes to the cloud, the state and tfvars.
+func (w *world) footprint() int { return w.happened["change"] }
+
+func (w *world) log(format string, words ...string) {
+	for _, word := range words {
+		format = strings.Replace(format, "%s", word, 1)
+	}
+	w.trace = append(w.trace, w.now.Format("15:04:05 ")+w.actor+format)
+}
+
+func (w *world) chance(fault string, p float64) bool {
+	if p == 0 || w.faults.budget == 0 || w.actor == byColleague || w.rand.Float64() >= p {
+		return false
+	}
+	w.faults.budget--
+	w.happened[fault]++
+	w.log("! %s", fault)
+	return true
+}
+
+// moment is a point at which the process can die.
+func (w *world) moment(ctx context.Context) error {
+	if w.actor == byColleague || ctx.Err() != nil {
+		return ctx.Err()
+	}
+	if w.effects++; w.effects > 20_000 {
+		w.breach("the rotation does not end")
+	}
+	switch {
+	case w.broken != nil, w.effects == w.crashAt, w.chance("crash", w.faults.crash):
+		w.die(errKilled)
+	case w.chance("lease loss", w.faults.leaseLoss):
+		w.die(journal.ErrLeaseLost)
+		if w.git {
+			w.local = w.remote // the next run is on another host
+		}
+	case w.chance("signal", w.faults.signal):
+		w.signal()
+	}
+	return ctx.Err()
+}
+
+func (w *world) signal() {
+	select {
+	case <-w.stop:
+	default:
+		close(w.stop)
+	}
+}
+
+// effect changes the world, between two moments.
+func (w *world) effect(ctx context.Context, what string, change func() error) error {
+	if err := w.moment(ctx); err != nil {
+		return err
+	}
+	w.now = w.now.Add(50 * time.Millisecond)
+	w.log(what)
+	err := change()
+	w.checkPromises()
+	if w.afterEffect != nil {
+		w.afterEffect(what)
+	}
+	return errors.Join(err, w.moment(ctx))
+}
+
+// meanwhile lets others act while something slow goes on.
+func (w *world) meanwhile(d time.Duration) {
+	w.now = w.now.Add(d)
+	if w.chance("colleague's apply", w.faults.colleague) {
+		w.colleagueApplies()
+	}
+	if w.chance("sickness", w.faults.sickness) {
+		if in := w.serving(w.members[w.rand.IntN(len(w.members))].key); in != nil && !slices.Contains(w.inFlight, in.Tags["Name"]) {
+			in.sickUntil = w.now.Add(time.Duration(1+w.rand.IntN(5)) * time.Minute)
+		}
+	}
+}
+
+func (w *world) Now() time.Time { return w.now }
+
+func (w *world) Sleep(ctx context.Context, d time.Duration) error {
+	w.now = w.now.Add(d)
+	return ctx.Err()
+}
+
+func (w *world) Check(ctx context.Context, s rotation.Subject) error {
+	if !w.well(w.instance(s.Instance.ID)) {
+		return errors.New("check failed")
+	}
+	return ctx.Err()
+}
+
+func (w *world) Hook(ctx context.Context, point config.HookPoint, s rotation.Subject) error {
+	return w.effect(ctx, "hook "+string(point)+" "+s.Member, func() error {
+		w.hooks = append(w.hooks, string(point)+" "+s.Member)
+		if in := w.instance(s.Instance.ID); in.power.at(w.now) != inventory.Running {
+			return errors.New("the instance does not run")
+		}
+		if w.chance("hook failure", w.faults.hookFailure) {
+			return errors.New("hook failed")
+		}
+		return nil
+	})
+}
+
+func (w *world) Last(ctx context.Context) ([]string, error) {
+	return []string{w.members[0].key}, ctx.Err()
+}
