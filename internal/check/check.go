@@ -77,7 +77,7 @@ func (i *Inspector) gather(ctx context.Context, in rotation.Inspection) (*facts,
 	}
 	f.varsLoaded = tfvars.AutoLoaded(tf.Dir, vars.File) || slices.Contains(tf.VarFiles, vars.File)
 	f.varsUnpublished = i.settings.Git == nil && git.Tracked(ctx, vars.File)
-	f.members = describeMembers(in, f.source)
+	f.members = describeMembers(in, i.settings.Rollout.Skip, f.source)
 
 	if f.account, f.region, err = i.cloud.Identity(ctx); err != nil {
 		return nil, err
@@ -109,10 +109,11 @@ func (i *Inspector) gather(ctx context.Context, in rotation.Inspection) (*facts,
 	return f, g.Wait()
 }
 
-func describeMembers(in rotation.Inspection, root *source.Module) []*member {
+func describeMembers(in rotation.Inspection, skip []string, root *source.Module) []*member {
 	subjects := in.Rotating
 	if len(subjects) == 0 {
-		subjects = in.Fleet.Members // a check with nothing to rotate yet
+		// A check with nothing to rotate yet is about the next rotation.
+		subjects = slices.DeleteFunc(slices.Clone(in.Fleet.Members), func(m inventory.Member) bool { return slices.Contains(skip, m.Key) })
 	}
 	changes := guard.NewSet(in.Whole.Changes)
 	userData := map[*source.Resource]string{}

@@ -54,11 +54,11 @@ func (r *Runner) Backend() (Backend, error) {
 	if err != nil {
 		return Backend{}, err
 	}
-	switch {
-	case declared == saved.Backend.Type:
-	case declared == "cloud", declared == "remote":
+	switch declared {
+	case saved.Backend.Type:
+	case "cloud", "remote":
 		saved.Backend = backendRecord{Type: declared} // enough to refuse it
-	case declared == "":
+	case "":
 		return Backend{}, r.notInitialised("its " + saved.Backend.Type + " backend is no longer declared")
 	default:
 		return Backend{}, r.notInitialised("its " + declared + " backend is not set up")

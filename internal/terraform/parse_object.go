@@ -62,7 +62,7 @@ func parseObject(src json.RawMessage) (guard.Object, error) {
 			o.Interfaces = append(o.Interfaces, nic.ID)
 		}
 	}
-	// One unknown tag makes all of tags_all unknown, while the rest of tags is known.
+	// tags_all adds the provider's default tags, but may be unknown while tags is known.
 	for _, tags := range []map[string]*string{a.Tags, a.TagsAll} {
 		for name, value := range tags {
 			if value == nil {

@@ -47,5 +47,24 @@ func (r *Runner) RehearseJSON(ctx context.Context) ([]byte, error) {
 	return shown.Bytes(), err
 }
 
+// Workspaces lists the backend's workspaces. Unlike other commands, it does not
+// create the runner's own if that is missing.
+func (r *Runner) Workspaces(ctx context.Context) ([]string, error) {
+	var listed bytes.Buffer
+	if _, err := r.run(ctx, command{name: "workspace list", args: []string{"-no-color"}, data: &listed}); err != nil {
+		return nil, err
+	}
+	var names []string
+	for line := range strings.Lines(listed.String()) {
+		// The list ends at a blank line; a remark on TF_WORKSPACE follows.
+		name := strings.TrimSpace(strings.TrimPrefix(line, "*"))
+		if name == "" {
+			break
+		}
+		names = append(names, name)
+	}
+	return names, nil
+}
+
 // IsTofu reports whether the binary goes by OpenTofu's name.
 func (r *Runner) IsTofu() bool { return strings.Contains(filepath.Base(r.settings.Binary), "tofu") }

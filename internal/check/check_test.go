@@ -1,0 +1,267 @@
+package check
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/rotatord/rotatord/internal/config"
+	"github.com/rotatord/rotatord/internal/guard"
+	"github.com/rotatord/rotatord/internal/inventory"
+)
+
+// hazard is one case. Its fleet is the instances of one block in testdata/hazards.
+type hazard struct {
+	name, fleet string
+	arrange     func(w *world)
+	// want lists the names of all findings, with a ? after a warning. As most
+	// blocks lack ignore_changes, only a fleet of "sound" is held to stale-checkout.
+	want string
+	// says is text that the first of them holds, and at is text on the line that it points to.
+	says, at string
+}
+
+const sound = "sound[*]"
+
+func surging(w *world) { w.settings.Rollout.Strategy = config.Surge }
+
+func strayDisk(w *world) {
+	w.member().Instance.Disks = append(w.member().Instance.Disks, inventory.Disk{Device: "/dev/xvdj", VolumeID: "vol-9"})
+}
+
+func disposable(devices ...string) func(*world) {
+	return func(w *world) { w.settings.Terraform.DisposableDevices = devices }
+}
+
+func both(first, second func(*world)) func(*world) {
+	return func(w *world) { first(w); second(w) }
+}
+
+func brings(devices ...string) func(*world) { return func(w *world) { w.Target.Devices = devices } }
+
+func localDisks(w *world) { w.member().Instance.Type = "i4i.large" }
+
+func tracked(w *world) {
+	for _, args := range [][]string{{"init"}, {"add", "-f", "terraform.tfvars"}} {
+		must(w.t, exec.Command("git", append([]string{"-C", w.settings.Terraform.Dir}, args...)...).Run())
+	}
+}
+
+func aliased(w *world) {
+	surging(w)
+	for i := range w.Fleet.Members {
+		w.Fleet.Members[i].Provider += ".west"
+	}
+}
+
+// guarded passes in what the guard finds in the recorded plan.
+func guarded(w *world) {
+	scope := guard.Scope{Fleet: w.Fleet}
+	for _, m := range w.Fleet.Members {
+		scope.Batch = append(scope.Batch, guard.Expected{Address: m.Address, AMI: w.Target.ID, Instances: []string{m.Instance.ID}, Volumes: m.Attachments})
+	}
+	own := slices.DeleteFunc(slices.Clone(w.Whole.Changes), func(c guard.Change) bool {
+		return !strings.Contains(c.Address, strings.TrimPrefix(inventory.Resource(w.member().Address), "aws_instance"))
+	})
+	w.Findings = guard.Rehearsal(scope, guard.Plan{Changes: own}).Findings
+}
+
+var hazards = []hazard{
+	{name: "sound", fleet: sound, arrange: both(guarded, surging)},
+	{name: "no new image yet", fleet: sound, arrange: func(w *world) { w.Target.ID, w.Rotating = "", nil }},
+
+	{"zone from the instance", "zoned[*]", guarded, "volume-zone-from-instance volume-unprotected?", "= aws_subnet.main.availability_zone", "aws_instance.zoned[0].availability_zone"},
+	{"zone from the instance of a protected volume", "guarded", func(w *world) { w.rejectAsRecorded("aws_ebs_volume.guarded") }, "volume-zone-from-instance", "= aws_subnet.main.availability_zone", "local.zone"},
+	{"protected volume", sound, func(w *world) {
+		w.reject(guard.Diagnostic{Detail: "Resource aws_ebs_volume.sound has lifecycle.prevent_destroy set, but"})
+	}, "volume-destroyed", "vol-", `"aws_ebs_volume" "sound"`},
+	{"inline disk", "inline", nil, "inline-disk", "rotatord adopt", `dynamic "ebs_block_device"`},
+	{"inline disk without a plan", "inline", func(w *world) { w.reject() }, "plan-failed inline-disk", "no reason", ""},
+	{name: "inline scratch disk", fleet: "inline", arrange: disposable("xvdg")},
+	{"deleted with the instance", sound, func(w *world) { w.member().Instance.Disks[0].DeleteOnTermination = true },
+		"delete-on-termination", `'[{"DeviceName":"/dev/sdf","Ebs":{"DeleteOnTermination":false}}]' --instance-id i-`, `"aws_instance" "sound"`},
+	{"stray disk", sound, strayDisk, "unmanaged-disk", `disposable_devices = ["/dev/xvdj"]`, ""},
+	{name: "stray scratch disk", fleet: sound, arrange: both(strayDisk, disposable("sdj"))},
+	{name: "disk of the old AMI", fleet: sound, arrange: both(strayDisk, func(w *world) { w.old.Devices = []string{"/dev/sdj"} })},
+	{"instance store", sound, localDisks, "instance-store", "i4i.large", "instance_type"},
+	{name: "disposable instance store", fleet: sound, arrange: both(localDisks, disposable("instance-store"))},
+	{"Multi-Attach", sound, func(w *world) { w.sharedVolumes = true }, "multi-attach", "2 instances", `"aws_volume_attachment" "sound"`},
+
+	{"ami ignores the variables", sound, both(func(w *world) { w.planned().After.AMI = "ami-00000009" }, guarded), "wrong-ami", "lookup(var.ami_old, each.key, var.ami_new)", "ami  "},
+	{"one variable without ignore_changes", "fixed", func(w *world) {
+		patterns, err := inventory.ParsePatterns([]string{"aws_instance.fixed"})
+		must(w.t, err)
+		w.settings.TFVars.Old = ""
+		w.Findings = guard.Staging(patterns, guard.Plan{}, guard.Plan{Changes: []guard.Change{*w.planned()}})
+		w.Whole = guard.Plan{}
+	}, "staging-changes-plan", "ami = var.ami_new\nlifecycle", "var.ami_new"},
+	{"later var file", sound, func(w *world) { w.write("z.auto.tfvars", `ami_new = "ami-00000009"`) }, "variable-shadowed", "z.auto.tfvars", ""},
+	{"undeclared in the root", sound, func(w *world) { w.settings.TFVars.Old = "pins" }, "undeclared-variable", `variable "pins"`, ""},
+	{"undeclared and used", sound, func(w *world) {
+		w.settings.TFVars.Old = "pins"
+		w.reject(guard.Diagnostic{Detail: `An input variable with the name "pins" has not been declared.`})
+	}, "undeclared-variable", "map(string)", ""},
+	{"any other rejection", sound, func(w *world) {
+		w.protected = true
+		w.reject(guard.Diagnostic{Summary: "Invalid index", Detail: "No such\nkey.", File: "main.tf", Line: 1})
+	}, "plan-failed termination-protection termination-protection", "Invalid index: No such key", "One instance for each"},
+	{"a parked instance", sound, func(w *world) {
+		w.reject(guard.Diagnostic{Detail: `Resource aws_instance.rotatord_parked["a"] has lifecycle.prevent_destroy set`})
+	}, "plan-failed", "unfinished surge", "rotatord_parked"},
+
+	{"AMI maps the data device", sound, brings("xvdf"), "device-collision", "no_device", ""},
+	{name: "AMI's disk is suppressed", fleet: "zoned[*]", arrange: brings("xvdf"), want: "volume-unprotected?"},
+	{"AMI's disks beside an inline one", "inline", both(brings("/dev/sdb"), disposable("sdg")), "ami-extra-disks?", "/dev/sdb", "ebs_block_device"},
+	{name: "AMI's disks alone", fleet: sound, arrange: brings("/dev/sdb")},
+	{"small root", "inline", both(disposable("sdg"), func(w *world) { w.Target.RootSizeGiB = 30 }), "root-too-small", "30 GiB and the configuration gives it 8 GiB", "root_block_device"},
+	{name: "root follows the AMI", fleet: sound, arrange: func(w *world) { w.Target.RootSizeGiB = 30 }},
+	{"architecture", sound, func(w *world) { w.Target.Architecture = "arm64" }, "architecture-mismatch architecture-mismatch", "arm64 and this t3.micro is x86_64", ""},
+	{"boot mode", `sound["a"]`, func(w *world) { w.Target.BootMode, w.member().Instance.BootMode = "uefi", "legacy-bios" }, "boot-mode-mismatch", "legacy-bios", ""},
+	{name: "either boot mode", fleet: sound, arrange: func(w *world) { w.Target.BootMode, w.member().Instance.BootMode = "uefi-preferred", "legacy-bios" }},
+	{"pending AMI", sound, func(w *world) { w.Target.State = "pending" }, "image-unavailable", "is pending", ""},
+	{"withdrawn AMI", sound, func(w *world) { w.Target.State = "" }, "image-unavailable", "does not exist", ""},
+	{"old AMI deregistered", sound, func(w *world) { w.old.State = "" }, "old-ami-gone?", "rollback is impossible", ""},
+
+	{"no subnet", "loose", nil, "zone-not-fixed user-data-formats? volume-unprotected? cannot-surge?", "only in us-east-1a", `"aws_instance" "loose"`},
+	{"other subnet", sound, func(w *world) { w.planned().After.Subnet = "subnet-9" }, "zone-not-fixed", "subnet-9", "subnet_id"},
+	{"protection", "protected", nil, "termination-protection stop-protection", "never lifts", "disable_api_termination"},
+	{"prevent_destroy", "precious", func(w *world) { w.rejectAsRecorded("aws_instance.precious") }, "prevent-destroy", "on the volumes", "lifecycle"},
+	{"inherited create_before_destroy", "fixed", nil, "create-before-destroy cannot-surge?", "10.0.1.250", ""},
+	{name: "create_before_destroy alone", fleet: sound, arrange: func(w *world) { w.planned().CreateFirst = true }},
+	{"Spot", sound, func(w *world) { w.member().Instance.Spot = true }, "spot-member", "not supported", ""},
+	{name: "skipped Spot", fleet: sound, arrange: func(w *world) {
+		w.member().Instance.Spot, w.Rotating, w.settings.Rollout.Skip = true, nil, []string{"a"}
+	}},
+	{"Auto Scaling", sound, func(w *world) { w.member().Instance.Tags["aws:autoscaling:groupName"] = "herd" }, "auto-scaling-member", "herd", ""},
+	{"other region", `sound["a"]`, func(w *world) { w.region = "eu-west-1" }, "wrong-account-or-region", "region us-east-1, but", ""},
+	{"other account", `sound["a"]`, func(w *world) { w.account = "999999999999" }, "wrong-account-or-region", "999999999999", ""},
+	{"remote execution", sound, func(w *world) { w.backend.Type, w.backend.RemoteExecution = "cloud", true; w.reject() }, "remote-execution", "cloud", ""},
+
+	{"stale checkout", sound, func(w *world) { w.override("sound", "lifecycle { ignore_changes = [] }") }, "stale-checkout?", "ignore_changes = [ami]", "lookup("},
+	{"no mount check", sound, func(w *world) { w.settings.Health.Checks = nil }, "no-mount-check?", "mountpoint", ""},
+	{"formats", sound, func(w *world) { w.override("sound", "user_data = local.boot") }, "user-data-formats?", "mkfs", "local.boot"},
+	{"volume_tags", sound, func(w *world) { w.override("sound", "volume_tags = {}") }, "volume-tags?", "Remove volume_tags", "volume_tags"},
+	{"tracked tfvars", sound, tracked, "tfvars-tracked?", "git block", ""},
+	{name: "published tfvars", fleet: sound, arrange: both(tracked, func(w *world) { w.settings.Git = &config.Git{} })},
+	{"tfvars that no plain plan reads", sound, func(w *world) { w.settings.TFVars.File = w.write("env/prod.tfvars", "") }, "tfvars-not-loaded?", `["env/prod.tfvars"]`, ""},
+
+	{"surge with an interface", "interface", surging, "surge-fixed-address", "eni-", ""},
+	{"replace with an interface", "interface", nil, "cannot-surge?", "eni-", ""},
+	{"surge with a provisioner", `sound["a"]`, both(surging, func(w *world) { w.override("sound", `provisioner "local-exec" { when = destroy }`) }), "surge-provisioner", "hooks", "provisioner"},
+	{"surge with an import", `sound["a"]`, both(surging, func(w *world) { w.write("import.tf", `import { to = aws_instance.sound["a"] }`) }), "surge-import-block", "Remove", "import {"},
+	{"no parking block", sound, both(surging, func(w *world) { w.write("main.tf", "variable \"ami_new\" {}\nvariable \"ami_old\" {}") }), "surge-parking-block", "prevent_destroy = true", ""},
+	{"unprotected parking", sound, both(surging, func(w *world) { w.override("rotatord_parked", "lifecycle { prevent_destroy = false }") }), "surge-parking-block", "lacks prevent_destroy", "rotatord_parked"},
+	{"occupied parking", sound, both(surging, func(w *world) { w.override("rotatord_parked", "for_each = { a = 1 }") }), "surge-parking-block", "for_each is not", ""},
+	{"parking with another provider", sound, aliased, "surge-parking-block", "provider = aws.west", ""},
+	{name: "parking with the members' provider", fleet: sound, arrange: both(aliased, func(w *world) { w.override("rotatord_parked", "provider = aws.west") })},
+	{"members with two providers", sound, both(surging, func(w *world) { w.member().Provider += ".west" }), "surge-parking-block", "one provider", ""},
+}
+
+func TestHazards(t *testing.T) {
+	for _, recording := range recordings {
+		for _, h := range hazards {
+			t.Run(recording+"/"+h.name, func(t *testing.T) { h.run(newWorld(t, recording, "aws_instance."+h.fleet)) })
+		}
+	}
+}
+
+func (h hazard) run(w *world) {
+	t := w.t
+	if h.arrange != nil {
+		h.arrange(w)
+	}
+	findings := slices.DeleteFunc(w.inspect(), func(f guard.Finding) bool { return f.Name == StaleCheckout && h.fleet != sound })
+	var names []string
+	for _, f := range findings {
+		if f.Warning {
+			f.Name += "?"
+		}
+		names = append(names, f.Name)
+		if f.Cause == "" || f.Fix == "" || strings.HasSuffix(f.Cause, ".") || strings.HasSuffix(f.Fix, ".") {
+			t.Errorf("not two sentences without a full stop: %s", f)
+		}
+	}
+	if got := strings.Join(names, " "); got != h.want {
+		t.Fatalf("got %q, want %q\n%s", got, h.want, findings)
+	}
+	if CanSurge(findings) == strings.Contains(h.want, "surge") {
+		t.Errorf("CanSurge = %t", CanSurge(findings))
+	}
+	if len(findings) == 0 {
+		return
+	}
+	if text := findings[0].String() + findings[0].Snippet; !strings.Contains(text, h.says) {
+		t.Errorf("%q is not in %s", h.says, text)
+	}
+	if line := lineOf(findings[0]); !strings.Contains(line, h.at) {
+		t.Errorf("it points at %q, not at %q", line, h.at)
+	}
+}
+
+func lineOf(f guard.Finding) string {
+	src, err := os.ReadFile(f.File)
+	if err != nil || f.Line == 0 {
+		return ""
+	}
+	return strings.Split(string(src), "\n")[f.Line-1]
+}
+
+func TestLargeFleetIsOneFindingAndFewCalls(t *testing.T) {
+	w := newWorld(t, recordings[0], `aws_instance.sound["a"]`)
+	model, change := *w.member(), *w.planned()
+	w.Fleet.Members, w.Whole.Changes = nil, nil
+	for n := range 1000 {
+		m, volume := model, fmt.Sprintf("vol-%04x", n)
+		m.Address, m.Instance.ID = fmt.Sprintf(`aws_instance.sound["%d"]`, n), fmt.Sprintf("i-%04x", n)
+		m.Attachments = []inventory.Attachment{{VolumeID: volume, Device: "/dev/sdf"}}
+		m.Instance.Disks = []inventory.Disk{{VolumeID: volume, Device: "/dev/sdf", DeleteOnTermination: true}}
+		change.Address = m.Address
+		w.Fleet.Members, w.Whole.Changes = append(w.Fleet.Members, m), append(w.Whole.Changes, change)
+	}
+	w.Rotating = w.Fleet.Members
+
+	findings := w.inspect()
+	if len(findings) != 1 || !strings.HasSuffix(findings[0].Cause, "and 996 more") || w.calls.Load() != 4 {
+		t.Fatalf("got %d findings in %d calls", len(findings), w.calls.Load())
+	}
+	out, err := exec.Command("/bin/sh", "-c", "aws() { echo \"$*\"; }\n"+findings[0].Snippet).Output()
+	must(t, err)
+	if got := strings.Count(string(out), `"DeleteOnTermination":false}}] --instance-id i-`); got != 1000 {
+		t.Errorf("the command mends %d members", got)
+	}
+}
+
+func TestRegistryModuleGetsItsOwnFixes(t *testing.T) {
+	w := newWorld(t, recordings[0], `aws_instance.sound["a"]`)
+	call := w.write("db.tf", `module "db" {
+  source    = "terraform-aws-modules/ec2-instance/aws"
+  for_each  = var.members
+  subnet_id = each.value
+}`)
+	w.write(".terraform/modules/modules.json", `{"Modules":[{"Key":"db","Dir":".terraform/modules/db"}]}`)
+	w.write(".terraform/modules/db/main.tf", "resource \"aws_instance\" \"this\" { volume_tags = var.tags }\nresource \"aws_ebs_volume\" \"this\" {}")
+	const instance, volume = `module.db["a"].aws_instance.this[0]`, `module.db["a"].aws_ebs_volume.this["data"]`
+	w.member().Address = instance
+	w.Fleet.State.Volumes = []inventory.StateVolume{{Address: volume, ID: w.member().Attachments[0].VolumeID}}
+	w.Findings = []guard.Finding{{Name: guard.VolumeZoneFromInstance, Address: volume}, {Name: guard.WrongAMI, Address: instance}}
+
+	want := map[string]string{
+		guard.VolumeZoneFromInstance: "for_each = var.members\n\n  id = each.value",
+		guard.WrongAMI:               "ami = lookup(var.ami_old, each.key, var.ami_new)",
+		StaleCheckout:                "from = " + instance + "\n  to   = module.db[\"a\"].aws_instance.ignore_ami[0]",
+		VolumeTags:                   "enable_volume_tags = false",
+		VolumeUnprotected:            "beside the call",
+	}
+	for _, f := range w.inspect() {
+		if text, wanted := want[f.Name]; !wanted || !strings.Contains(f.Fix+f.Snippet, text) || f.File != call {
+			t.Errorf("got %+v", f)
+		}
+		delete(want, f.Name)
+	}
+	if len(want) > 0 {
+		t.Errorf("missing: %v", want)
+	}
+}

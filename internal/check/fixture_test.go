@@ -1,0 +1,170 @@
+package check
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/rotatord/rotatord/internal/config"
+	"github.com/rotatord/rotatord/internal/guard"
+	"github.com/rotatord/rotatord/internal/image"
+	"github.com/rotatord/rotatord/internal/inventory"
+	"github.com/rotatord/rotatord/internal/rotation"
+	"github.com/rotatord/rotatord/internal/terraform"
+	"github.com/rotatord/rotatord/internal/terraform/source"
+)
+
+// recordings are what real tools said of testdata/hazards. `make record` makes them again.
+var recordings = []string{"terraform-aws6", "tofu-aws5"}
+
+// world is a recorded fleet that a test may change. It stands in for AWS and Terraform.
+type world struct {
+	rotation.Inspection
+	t         *testing.T
+	recording string
+	settings  config.Fleet
+	backend   terraform.Backend
+
+	account, region string
+	live            []inventory.Instance
+	old             image.Image
+	sharedVolumes   bool
+	protected       bool
+	calls           atomic.Int32
+}
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// newWorld makes a fleet of the instances that match a pattern.
+func newWorld(t *testing.T, recording, pattern string) *world {
+	t.Helper()
+	dir := t.TempDir()
+	must(t, os.CopyFS(dir, os.DirFS("testdata/hazards")))
+	w := &world{t: t, recording: recording, settings: config.Fleet{
+		Name:      "db",
+		Terraform: config.Terraform{Dir: dir},
+		TFVars:    config.TFVars{File: filepath.Join(dir, "terraform.tfvars"), New: "ami_new", Old: "ami_old"},
+		Health:    config.Health{Checks: []config.Check{{Name: "data", SSM: []string{"mountpoint -q /data"}}}},
+	}}
+	var described struct{ Instances []inventory.Instance }
+	must(t, json.Unmarshal(w.recorded("live.json"), &described))
+	w.live = described.Instances
+
+	state, err := terraform.ParseState(w.recorded("state.json"))
+	must(t, err)
+	w.Whole, err = terraform.ParsePlan(w.recorded("plan.json"))
+	must(t, err)
+	patterns, err := inventory.ParsePatterns([]string{pattern})
+	must(t, err)
+	w.Fleet, err = inventory.Take(t.Context(), state, patterns, w)
+	must(t, err)
+	w.Rotating = w.Fleet.Members
+
+	first := w.member()
+	w.account, w.region = placeOf(first.ARN)
+	w.old = image.Image{ID: first.Instance.AMI, State: image.Available}
+	w.Target = image.Image{ID: "ami-0fffffffffffffff0", State: image.Available, Architecture: first.Instance.Architecture, RootSizeGiB: 8}
+	return w
+}
+
+func (w *world) recorded(name string) []byte {
+	src, err := os.ReadFile(filepath.Join("testdata", w.recording, name))
+	must(w.t, err)
+	return src
+}
+
+func (w *world) member() *inventory.Member { return &w.Fleet.Members[0] }
+
+// planned returns the first member's change.
+func (w *world) planned() *guard.Change {
+	return &w.Whole.Changes[slices.IndexFunc(w.Whole.Changes, func(c guard.Change) bool { return c.Address == w.member().Address })]
+}
+
+func (w *world) write(name, text string) string {
+	path := filepath.Join(w.settings.Terraform.Dir, name)
+	must(w.t, os.MkdirAll(filepath.Dir(path), 0o700))
+	must(w.t, os.WriteFile(path, []byte(text), 0o600))
+	return path
+}
+
+// override changes a resource's block through an override file.
+func (w *world) override(name, body string) {
+	w.write("override.tf", "resource \"aws_instance\" \""+name+"\" {\n"+body+"\n}\n")
+}
+
+func (w *world) reject(diagnostics ...guard.Diagnostic) {
+	w.Whole, w.Rejected = guard.Plan{}, &guard.PlanError{Diagnostics: diagnostics}
+}
+
+// rejectAsRecorded replays the recorded error that speaks of an address.
+func (w *world) rejectAsRecorded(address string) {
+	for line := range bytes.Lines(w.recorded("rejected.jsonl")) {
+		var message struct{ Diagnostic guard.Diagnostic }
+		must(w.t, json.Unmarshal(line, &message))
+		if strings.Contains(message.Diagnostic.Detail, address) {
+			w.reject(message.Diagnostic)
+			return
+		}
+	}
+	w.t.Fatalf("no error was recorded for %s", address)
+}
+
+func (w *world) inspect() []guard.Finding {
+	w.t.Helper()
+	findings, err := New(w.settings, w, w).Inspect(w.t.Context(), w.Inspection)
+	must(w.t, err)
+	return findings
+}
+
+func (w *world) Backend() (terraform.Backend, error) { return w.backend, nil }
+
+func (w *world) Source() (*source.Module, error) {
+	return source.Load(w.settings.Terraform.Dir, filepath.Join(w.settings.Terraform.Dir, ".terraform"))
+}
+
+func (w *world) Instances(context.Context, []string) ([]inventory.Instance, error) {
+	return w.live, nil
+}
+
+func (w *world) Identity(context.Context) (account, region string, err error) {
+	w.calls.Add(1)
+	return w.account, w.region, nil
+}
+
+func (w *world) Images(context.Context, []string) ([]image.Image, error) {
+	w.calls.Add(1)
+	return slices.DeleteFunc([]image.Image{w.old, w.Target}, func(i image.Image) bool { return i.State == "" }), nil
+}
+
+func (w *world) Volumes(_ context.Context, ids []string) (volumes []inventory.Volume, err error) {
+	w.calls.Add(1)
+	for _, id := range ids {
+		v := inventory.Volume{ID: id, Holders: []inventory.Holder{{InstanceID: "i-1"}}}
+		if w.sharedVolumes {
+			v.Holders = append(v.Holders, inventory.Holder{InstanceID: "i-2"})
+		}
+		volumes = append(volumes, v)
+	}
+	return volumes, nil
+}
+
+func (w *world) Protection(context.Context, string) (termination, stop bool, err error) {
+	w.calls.Add(1)
+	return w.protected, false, nil
+}
+
+func (w *world) HasInstanceStore(context.Context, []string) (map[string]bool, error) {
+	w.calls.Add(1)
+	return map[string]bool{"i4i.large": true}, nil
+}
