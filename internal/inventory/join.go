@@ -15,12 +15,8 @@ type Describer interface {
 
 // Take finds the members that the patterns name in a state, and asks EC2 about
 // them, about parked instances, and about the ids in also.
-func Take(ctx context.Context, state State, patterns []string, ec2 Describer, also ...string) (Fleet, error) {
-	parsed, err := ParsePatterns(patterns)
-	if err != nil {
-		return Fleet{}, err
-	}
-	fleet := Fleet{State: state, Members: members(state, parsed), Live: map[string]Instance{}}
+func Take(ctx context.Context, state State, patterns Patterns, ec2 Describer, also ...string) (Fleet, error) {
+	fleet := Fleet{State: state, Members: members(state, patterns), Live: map[string]Instance{}}
 
 	ids := slices.Clone(also)
 	for _, m := range fleet.Members {

@@ -55,6 +55,12 @@ func (r *run) admit(ctx context.Context) (*result, error) {
 
 // load reads the store, and reports whether a journal may have been lost.
 func (r *run) load(ctx context.Context) (lost bool, err error) {
+	if r.patterns, err = inventory.ParsePatterns(r.Fleet.Terraform.Instances); err != nil {
+		return false, err
+	}
+	if r.allow, err = inventory.ParsePatterns(r.Fleet.Terraform.AllowChanges); err != nil {
+		return false, err
+	}
 	if r.note, err = r.Journal.Note(ctx); err != nil {
 		return false, err
 	}
@@ -116,7 +122,7 @@ func (r *run) held() *result {
 // sync starts from the remote's head. Members that are out of service do not wait for it.
 func (r *run) sync(ctx context.Context) error {
 	changed, err := r.Variables.Sync(ctx)
-	if changed {
+	if r.synced = err == nil; changed {
 		r.configChanged()
 	}
 	if err != nil && r.rot != nil && r.rot.Batch != nil && r.rot.Batch.Touched && ctx.Err() == nil {
@@ -136,7 +142,7 @@ func (r *run) configChanged() {
 // preview can use it too.
 func (r *run) open(ctx context.Context) (*result, error) {
 	if r.rot == nil {
-		if findings := guard.Members(r.seen.Fleet, r.patterns()); len(findings) > 0 {
+		if findings := guard.Members(r.seen.Fleet, r.patterns); len(findings) > 0 {
 			return nil, refusal(findings)
 		}
 	}
@@ -292,10 +298,4 @@ func (r *run) newRotation(target, previous string) *journal.Rotation {
 		ID: now.UTC().Format("20060102-150405.000"), Started: now, By: r.req.By,
 		Target: target, Previous: previous, Written: r.seen.Values,
 	}
-}
-
-// patterns returns terraform.instances, which the settings have checked.
-func (r *run) patterns() inventory.Patterns {
-	patterns, _ := inventory.ParsePatterns(r.Fleet.Terraform.Instances)
-	return patterns
 }

@@ -39,6 +39,8 @@ type run struct {
 	rot  *journal.Rotation
 	seen Observed
 
+	patterns, allow inventory.Patterns
+
 	state      *inventory.State // nil once Terraform may have changed it
 	note       journal.Note
 	target     image.Image
@@ -51,15 +53,17 @@ type run struct {
 	findings   []guard.Finding   // those that made the batch turn back
 	superseded *journal.Entry    // the open rotation that a rollback ends
 
-	loaded    bool // the store could be read
-	resumed   bool // an earlier run opened the rotation
-	opened    bool // the rotation is in the journal
-	changed   bool // this run may have changed AWS, state or tfvars
-	confirmed bool
-	announced bool
-	attempts  int     // at the step that keeps failing
-	setback   *result // ends the run once the batch is undone
-	waiting   string
+	loaded     bool // the store could be read
+	resumed    bool // an earlier run opened the rotation
+	opened     bool // the rotation is in the journal
+	changed    bool // this run may have changed AWS, state or tfvars
+	confirmed  bool
+	announced  bool
+	attempts   int     // at the step that keeps failing
+	rejections int     // of writes, in a row
+	synced     bool    // since the last batch
+	setback    *result // ends the run once the batch is undone
+	waiting    string
 }
 
 // result is how a run ends.
@@ -235,7 +239,7 @@ func (e saveError) Unwrap() error { return e.error }
 func (r *run) save(ctx context.Context) error {
 	if r.note.Settled {
 		// From here on, a missing journal is a lost one.
-		r.note.Settled = false
+		r.note.Settled, r.note.Members = false, r.seenMembers(nil)
 		if err := r.Journal.SetNote(ctx, r.note); err != nil {
 			return saveError{fmt.Errorf("saving the journal: %w", err)}
 		}

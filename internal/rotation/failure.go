@@ -87,7 +87,7 @@ func react(f config.Fleet, r *journal.Rotation, o Observed, step journal.Step, k
 		return reaction{outcome: outcome}
 	}
 	c := courseOf(b)
-	early := !c.reached(step, StepJoin) && step != StepFinish && intact(b, o.Fleet)
+	early := !c.reached(step, StepAfterAttach) && step != StepFinish && intact(b, o.Fleet)
 	// Before an original is gone, a replacing apply has not got as far as the image.
 	blamesImage := kind == badImage || kind == applyFailed && (step == StepLaunch || !early)
 	switch {
@@ -114,8 +114,8 @@ func (r *run) recoverFrom(ctx context.Context, step journal.Step, err error) *re
 	if errors.Is(err, errStopping) {
 		return nil
 	}
-	if errors.Is(err, tfvars.ErrStale) && r.attempts < staleTries {
-		r.attempts++
+	if errors.Is(err, tfvars.ErrStale) && r.rejections < staleTries {
+		r.rejections++
 		r.configChanged()
 		return nil
 	}

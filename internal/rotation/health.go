@@ -172,7 +172,12 @@ func (r *run) awaitFleet(ctx context.Context, passes int) error {
 
 // gate decides whether the fleet can spare another batch.
 func (r *run) gate(ctx context.Context) error {
-	if r.rot.Batches > 0 {
+	// No push, no batch.
+	if err := r.publish(ctx); err != nil {
+		return err
+	}
+	// Only once, or a busy repository would keep the rotation rehearsing for ever.
+	if !r.synced {
 		if err := r.sync(ctx); err != nil || !r.seen.Cleared {
 			return err
 		}

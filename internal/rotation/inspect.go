@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/rotatord/rotatord/internal/guard"
 	"github.com/rotatord/rotatord/internal/image"
@@ -68,16 +69,21 @@ func (e *Engine) Check(ctx context.Context) ([]guard.Finding, error) {
 
 	// Members that are on the target say nothing about following the variables,
 	// so unless all are behind, all are moved to a stand-in.
-	real := r.rot != nil && !r.rot.Back && len(behind(e.Fleet, r.rot, r.seen.Fleet)) > 0
-	if !real {
+	due := r.rot != nil && !r.rot.Back && len(behind(e.Fleet, r.rot, r.seen.Fleet)) > 0
+	if !due {
 		r.target = image.Image{}
 	}
-	if real && len(behind(e.Fleet, r.rot, r.seen.Fleet)) == len(r.seen.Fleet.Members) {
+	if due && len(behind(e.Fleet, r.rot, r.seen.Fleet)) == len(r.seen.Fleet.Members) {
 		r.rot = r.newRotation(r.rot.Target, r.rot.Previous)
 	} else {
 		r.rot = r.newRotation(rehearsalAMI, r.seen.Values.New)
 	}
 	fc, err := r.foresee(ctx)
+	if fc.rejected != nil && r.rot.Target == rehearsalAMI && !strings.Contains(fc.rejected.Error(), "prevent_destroy") {
+		// The configuration may look the AMI up, or validate it. Rehearse with the one it has.
+		r.rot = r.newRotation(r.seen.Values.New, r.seen.Values.New)
+		fc, err = r.foreseeFor(ctx, r.seen.Fleet.Members)
+	}
 	return fc.findings, err
 }
 
@@ -157,7 +163,7 @@ func (e *Engine) Status(ctx context.Context) (Status, error) {
 			members = withAbsent(r.seen.Fleet, b)
 		}
 		r.target, err = r.image(ctx, rot.Target)
-	} else if findings := guard.Members(r.seen.Fleet, r.patterns()); len(findings) > 0 {
+	} else if findings := guard.Members(r.seen.Fleet, r.patterns); len(findings) > 0 {
 		err = refusal(findings)
 	} else {
 		err = r.openNew(ctx)

@@ -73,7 +73,7 @@ func (r *run) lookAtFleet(ctx context.Context) error {
 	if r.rot != nil && r.rot.Batch != nil {
 		originals = mapped(r.rot.Batch.Moves, func(m journal.Move) string { return m.Original })
 	}
-	fleet, err := inventory.Take(ctx, *r.state, r.Fleet.Terraform.Instances, r.Cloud, originals...)
+	fleet, err := inventory.Take(ctx, *r.state, r.patterns, r.Cloud, originals...)
 	if err == nil {
 		r.seen.Fleet = fleet
 	}

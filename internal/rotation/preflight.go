@@ -18,6 +18,7 @@ type forecast struct {
 	baseline guard.Plan
 	own      []guard.Change
 	findings []guard.Finding
+	rejected *guard.PlanError
 }
 
 // preflight finds every refusal that can be foreseen, asks, and adopts the
@@ -63,7 +64,7 @@ func (r *run) confirm(ctx context.Context, p Preview) error {
 	}
 	r.confirmed = true
 	switch {
-	case r.req.Verb == Rollback:
+	case r.req.Verb == Rollback && r.rot.Back:
 		return r.startRollback(ctx)
 	case r.req.AMI != "":
 		return r.setRejected(ctx, r.req.AMI, "")
@@ -76,7 +77,10 @@ func (r *run) foresee(ctx context.Context) (forecast, error) {
 	if err := r.findLast(ctx); err != nil {
 		return forecast{}, err
 	}
-	members := slices.Concat(partition(r.Fleet, r.rot, r.seen)...)
+	return r.foreseeFor(ctx, slices.Concat(partition(r.Fleet, r.rot, r.seen)...))
+}
+
+func (r *run) foreseeFor(ctx context.Context, members []inventory.Member) (forecast, error) {
 	fc := forecast{staged: r.stagedValues()}
 	whole, scope := r.wholeRotation(fc.staged, members)
 
@@ -84,6 +88,7 @@ func (r *run) foresee(ctx context.Context) (forecast, error) {
 	if err != nil {
 		return fc, err
 	}
+	fc.rejected = rejected
 	if before != nil && r.rot.Unproven {
 		// The new baseline must not absorb what earlier batches left undone.
 		fc.findings = guard.Convergence(r.scope(), *before).Findings
@@ -212,9 +217,8 @@ func (r *run) judgeRehearsal(ctx context.Context, fc *forecast, scope guard.Scop
 
 // scope returns what every plan of the rotation is judged by.
 func (r *run) scope() guard.Scope {
-	allow, _ := inventory.ParsePatterns(r.Fleet.Terraform.AllowChanges) // checked with the settings
 	return guard.Scope{
-		Fleet: r.seen.Fleet, Patterns: r.patterns(), Allow: allow,
+		Fleet: r.seen.Fleet, Patterns: r.patterns, Allow: r.allow,
 		Baseline: guard.NewSet(r.rot.Baseline), Rehearsed: guard.NewSet(r.rot.Rehearsed),
 	}
 }

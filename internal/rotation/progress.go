@@ -36,7 +36,7 @@ func (r *run) begin(ctx context.Context, members []inventory.Member) error {
 func (r *run) finish() {
 	rot, b := r.rot, r.rot.Batch
 	done := r.stepEvent(event.BatchDone, "", r.Clock.Now().Sub(b.Started))
-	rot.Batch, rot.Unproven = nil, true
+	rot.Batch, rot.Unproven, r.synced = nil, true, false
 	r.dropPlan()
 	if b.Undo != "" {
 		rot.Undone++
@@ -130,39 +130,4 @@ func (r *run) entry(res result) journal.Entry {
 		ID: rot.ID, Target: rot.Target, Previous: rot.Previous, By: rot.By, Started: rot.Started, Ended: r.Clock.Now(),
 		Outcome: res.outcome, Reason: res.message, Rotated: rot.Rotated,
 	}
-}
-
-// leaveNote saves what this run has seen, for the next tick and for the metrics.
-func (r *run) leaveNote(ctx context.Context, res result) {
-	if r.req.Verb == Now || r.req.Verb == Tick {
-		r.note.Checked = r.Clock.Now()
-	}
-	if fleet := r.seen.Fleet; len(fleet.Members) > 0 && r.note.Settled || r.rot != nil && r.rot.Batch == nil && len(fleet.Members) > 0 {
-		// Without ages the note still does its job.
-		images, _ := r.images(ctx, mapped(fleet.Members, func(m inventory.Member) string { return m.Instance.AMI }))
-		r.note.Members = mapped(fleet.Members, func(m inventory.Member) journal.Seen {
-			return journal.Seen{
-				Key: m.Key, Address: m.Address, InstanceID: m.Instance.ID, AMI: m.Instance.AMI,
-				AMICreated: images[m.Instance.AMI].Created, Behind: r.isBehind(m),
-			}
-		})
-		r.note.Newest, r.note.Values = "", r.seen.Values
-	}
-	if res.outcome == journal.Finished || res.outcome == journal.UpToDate && r.choice.Image.ID != "" {
-		r.note.Succeeded, r.note.Newest = r.Clock.Now(), r.choice.Image.ID
-	}
-	if err := r.Journal.SetNote(ctx, r.note); err != nil {
-		r.warn(fmt.Sprintf("could not save what this run saw: %v", err))
-	}
-}
-
-// isBehind reports whether a member should run another AMI, even if it is skipped.
-func (r *run) isBehind(m inventory.Member) bool {
-	if r.rot == nil {
-		return false
-	}
-	if rollsBack(r.rot) {
-		return m.Instance.AMI == r.rot.Target
-	}
-	return m.Instance.AMI != r.rot.Target && !slices.Contains(r.rot.Ahead, m.Key)
 }

@@ -219,8 +219,15 @@ func (r *run) standing(m journal.Move, where map[string]inventory.Volume) (line 
 		case len(v.Holders) == 0:
 			line += "; " + id + " is safe, and attached to nothing"
 		default:
-			line += fmt.Sprintf("; %s is %s", id, strings.Join(mapped(v.Holders, func(h inventory.Holder) string { return h.Status + " at " + h.InstanceID }), ", "))
+			line += fmt.Sprintf("; %s is %s", id, strings.Join(mapped(v.Holders, func(h inventory.Holder) string { return h.Status + preposition(h) + h.InstanceID }), ", "))
 		}
 	}
 	return line + beside, problem == ""
+}
+
+func preposition(h inventory.Holder) string {
+	if h.Status == "detaching" {
+		return " from "
+	}
+	return " to "
 }

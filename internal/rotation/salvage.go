@@ -32,7 +32,10 @@ func (r *run) salvage(ctx context.Context) (*journal.Rotation, error) {
 		}
 		r.untouched = &plan.Plan
 		b.Strategy = config.Replace
-		b.Moves, b.Loose = r.displaced(plan.Plan)
+		if b.Moves, b.Loose = r.displaced(plan.Plan); len(b.Moves) == 0 {
+			// Among them may be dependents that a lost apply did not reach, but nothing proves that.
+			r.reportPending(filtered(plan.Changes, func(c guard.Change) bool { return c.Type != guard.InstanceType && c.Type != guard.AttachmentType }))
+		}
 	}
 	rollout, size := r.Fleet.Rollout, max(len(r.seen.Fleet.Members), len(r.note.Members))
 	if len(b.Moves) == 0 || b.Strategy != config.Surge && len(b.Moves) > max(rollout.Canary, rollout.BatchSize.Of(size+len(b.Moves))) {
@@ -140,9 +143,8 @@ func (r *run) displaced(plan guard.Plan) (moves []journal.Move, loose []string) 
 	// adding, except that its volumes exist already or an earlier run has seen it.
 	attached := setOf(inventory.VolumeIDs(fleet.State.Attachments))
 	loose = filtered(inventory.VolumeIDs(missing[""]), func(id string) bool { return !attached[id] })
-	patterns := r.patterns()
 	for _, c := range plan.Changes {
-		key, ours := patterns.Key(c.Address)
+		key, ours := r.patterns.Key(c.Address)
 		_, present := fleet.Member(key)
 		known := slices.ContainsFunc(r.note.Members, func(s journal.Seen) bool { return s.Key == key })
 		if ours && !present && c.Action == guard.Create && (known || len(loose) > 0) {
@@ -161,9 +163,26 @@ func (r *run) refuseStrays(ctx context.Context, b *journal.Batch) error {
 	if len(specs) == 0 {
 		return nil
 	}
+	// An undo launches the old AMI, which a single variable does not show.
+	for _, spec := range slices.Clone(specs) {
+		for _, spec.AMI = range distinct(mapped(r.note.Members, func(s journal.Seen) string { return s.AMI })) {
+			specs = append(specs, spec)
+		}
+	}
 	found, err := r.matching(ctx, specs)
 	if err != nil {
 		return err
+	}
+	volumes, err := r.Cloud.Volumes(ctx, volumesOf(b))
+	if err != nil {
+		return err
+	}
+	for _, v := range volumes {
+		for _, holder := range v.Holders {
+			if !slices.ContainsFunc(found, func(in inventory.Instance) bool { return in.ID == holder.InstanceID }) {
+				found = append(found, inventory.Instance{ID: holder.InstanceID})
+			}
+		}
 	}
 	if strays := unrecorded(found, r.seen.Fleet.State); len(strays) > 0 {
 		return refusal(mapped(strays, func(in inventory.Instance) guard.Finding {

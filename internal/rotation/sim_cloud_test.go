@@ -50,10 +50,11 @@ type volume struct {
 }
 
 type cloud struct {
-	instances []*instance
-	volumes   []*volume
-	snapshots []rotation.Snapshot
-	withdrawn []string // deregistered AMIs
+	instances  []*instance
+	volumes    []*volume
+	snapshots  []rotation.Snapshot
+	withdrawn  []string                    // deregistered AMIs
+	extraDisks map[string][]inventory.Disk // that Terraform does not know of, by instance
 }
 
 func (c *cloud) instance(id string) *instance {
@@ -197,6 +198,7 @@ func (w *world) describe(ctx context.Context, keep func(*instance) bool) (found 
 				out.Disks = append(out.Disks, inventory.Disk{Device: v.device, VolumeID: v.id, Status: holder.Status})
 			}
 		}
+		out.Disks = append(out.Disks, w.extraDisks[in.ID]...)
 		found = append(found, out)
 	}
 	return found, nil

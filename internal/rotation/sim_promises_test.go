@@ -100,7 +100,7 @@ func (w *world) checkPromises() {
 	// With a member parked a plain plan fails, and so replaces nothing.
 	plan, _ := w.plan(w.local, rotation.PlanRequest{})
 	for _, c := range plan.changes {
-		if c.Address != unrelated && !slices.Contains(w.inFlight, c.After.Tags["Name"]) && (c.Type == guard.InstanceType || !w.excused()) {
+		if c.Address != unrelated && !slices.Contains(w.inFlight, c.After.Tags["Name"]) && (c.Type == guard.InstanceType || w.happened["lost journal"] == 0) {
 			w.breach(fmt.Sprintf("promise 3: a plain plan would %s %s, outside the batch in flight", c.Action, c.Address))
 		}
 	}

@@ -14,7 +14,8 @@ import (
 // store is rotation.Journal. The rotation goes through JSON, so that a field
 // that is not saved is not remembered.
 type store struct {
-	journal  *journal.Rotation
+	saved    []byte
+	journal  *journal.Rotation // the same, for the checks
 	torn     bool
 	history  []journal.Entry
 	rejected []journal.Rejection
@@ -22,9 +23,17 @@ type store struct {
 	note     journal.Note
 }
 
-func roundTrip(r *journal.Rotation) (copied *journal.Rotation, err error) {
-	text, err := json.Marshal(r)
-	return copied, errors.Join(err, json.Unmarshal(text, &copied))
+// frozen copies the parts of a rotation that the checks read.
+func frozen(r *journal.Rotation) *journal.Rotation {
+	if r == nil {
+		return nil
+	}
+	copied := *r
+	if r.Batch != nil {
+		copied.Batch = new(*r.Batch)
+		copied.Batch.Moves = slices.Clone(r.Batch.Moves)
+	}
+	return &copied
 }
 
 func (w *world) persist(ctx context.Context, what string, change func()) error {
@@ -37,21 +46,25 @@ func (w *world) persist(ctx context.Context, what string, change func()) error {
 	})
 }
 
-func (w *world) Load(context.Context) (*journal.Rotation, error) {
+func (w *world) Load(context.Context) (r *journal.Rotation, err error) {
 	if w.torn {
 		return nil, journal.ErrTorn
 	}
-	return roundTrip(w.journal)
+	if w.journal != nil {
+		err = json.Unmarshal(w.saved, &r)
+	}
+	return r, err
 }
 
 func (w *world) Save(ctx context.Context, r *journal.Rotation) error {
-	saved, err := roundTrip(r)
+	text, err := json.Marshal(r)
+	saved := frozen(r)
 	what := "journal"
 	if r != nil && r.Batch != nil {
 		what += " at " + string(r.Batch.Doing)
 	}
 	return errors.Join(err, w.persist(ctx, what, func() {
-		w.journal, w.torn, w.inFlight = saved, false, nil
+		w.saved, w.journal, w.torn, w.inFlight = text, saved, false, nil
 		if saved != nil && saved.Batch != nil {
 			for _, m := range saved.Batch.Moves {
 				w.inFlight = append(w.inFlight, m.Key)

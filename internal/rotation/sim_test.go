@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -12,6 +13,7 @@ import (
 	"time"
 
 	"github.com/rotatord/rotatord/internal/config"
+	"github.com/rotatord/rotatord/internal/event"
 	"github.com/rotatord/rotatord/internal/guard"
 	"github.com/rotatord/rotatord/internal/inventory"
 	"github.com/rotatord/rotatord/internal/journal"
@@ -106,6 +108,7 @@ func (w *world) operate() {
 			if w.journal != nil {
 				w.breach("a rotation is still open after " + string(ended))
 			}
+			w.applyLeftovers()
 			w.checkAtRest()
 			switch {
 			case gaveUp:
@@ -121,7 +124,7 @@ func (w *world) operate() {
 				return
 			}
 		case journal.Halted, journal.AwaitsPerson, journal.NeedsApproval:
-			if ended == journal.Halted && len(e.Situation) == 0 && w.faults == (faults{}) {
+			if ended == journal.Halted && len(e.Situation) < len(w.members) && !w.died {
 				w.breach("a halt does not say where things are")
 			}
 			w.now = w.now.Add(10 * time.Minute)
@@ -132,6 +135,9 @@ func (w *world) operate() {
 				req.Verb = rotation.Rollback
 			}
 		case journal.Refused, journal.Failed:
+			if w.strained() && w.badOn != "" && strings.Contains(e.Message, "check failed") && !w.anySick() {
+				return // on the bad image, and no record says how it got there: that is for a person
+			}
 			w.mend(e.Findings, e.Message)
 		}
 		if req.Verb == rotation.Resume && w.journal == nil {
@@ -150,6 +156,32 @@ func (w *world) mend(findings []guard.Finding, message string) {
 	if w.happened["lost journal"] > 0 && slices.ContainsFunc(findings, func(f guard.Finding) bool { return f.Name == guard.UnknownStray }) {
 		w.terminateStrays()
 	}
+	if w.happened["lost journal"] > 0 && (strings.Contains(message, "`terraform apply` first") || strings.Contains(message, "Apply or revert")) {
+		w.terminateStrays()
+		w.lock = ""
+		w.colleagueApplies()
+	}
+	// With one variable, nothing tells a member that a lost batch stopped from one that a person did.
+	if w.happened["lost journal"] > 0 && w.form == ignoreOnly && strings.Contains(message, "is stopped") {
+		for _, m := range w.members {
+			if in := w.instance(w.state[m.address()].instance); in.power.at(w.now) == inventory.Stopped {
+				in.power.set(w.now, inventory.Running)
+			}
+		}
+		w.now = w.now.Add(time.Minute)
+	}
+}
+
+// applyLeftovers applies the dependents that rotatord has named as pending after a lost journal.
+func (w *world) applyLeftovers() {
+	named := func(e event.Event) bool { return e.Kind == event.Warning && strings.Contains(e.Message, ".db[") }
+	if w.happened["lost journal"] > 0 && slices.ContainsFunc(w.events, named) {
+		w.colleagueApplies()
+	}
+}
+
+func (w *world) anySick() bool {
+	return slices.ContainsFunc(w.instances, func(in *instance) bool { return w.now.Before(in.sickUntil.Add(10 * time.Minute)) })
 }
 
 func (w *world) terminateStrays() {
@@ -202,7 +234,12 @@ func (w *world) failure() string {
 	if *onlySeed == 0 {
 		tail = tail[max(0, len(tail)-40):]
 	}
-	return fmt.Sprintf("%v\n%+v\n%s", w.broken, w.scenario, strings.Join(tail, "\n"))
+	var text strings.Builder
+	fmt.Fprintf(&text, "%v\n%+v", w.broken, w.scenario)
+	for _, l := range tail {
+		fmt.Fprintf(&text, "\n%s %s", l.at.Format(time.TimeOnly), l.text)
+	}
+	return text.String()
 }
 
 // simulate runs seeds on all cores, and passes each finished world to one function at a time.
@@ -233,6 +270,7 @@ func TestSimulation(t *testing.T) {
 		t.Log(w.failure())
 		return
 	}
+	defer debug.SetGCPercent(debug.SetGCPercent(800)) // worlds are small and short-lived
 	happened, failures := map[string]int{}, 0
 	simulate(*runs, func(seed uint64, w *world) {
 		for what, n := range w.happened {
@@ -241,7 +279,7 @@ func TestSimulation(t *testing.T) {
 		if w.broken == nil {
 			return
 		}
-		if failures++; failures == 1 {
+		if failures++; failures == 1 && *runs <= 2000 {
 			t.Errorf("seed %d: %s", seed, w.failure())
 		} else if failures <= 30 {
 			t.Errorf("seed %d: %v", seed, w.broken)

@@ -82,16 +82,18 @@ type world struct {
 	rand  *rand.Rand
 	now   time.Time
 	fleet config.Fleet
-	trace []string
+	trace []line
 
 	cloud
 	terraform
 	store
 	local, remote tfvars.Values
 	unreachable   time.Time // until then
+	reviewer      rotation.Reviewer
 
 	effects, crashAt int // crashAt counts the moments before and after each effect
 	die              context.CancelCauseFunc
+	died             bool
 	stop             chan struct{}
 	actor            string // who is acting, if not rotatord itself
 	events           []event.Event
@@ -100,6 +102,11 @@ type world struct {
 	inFlight         []string // the batch, remembered past a lost journal
 	broken           error    // the first promise that was broken
 	afterEffect      func(what string)
+}
+
+type line struct {
+	at   time.Time
+	text string
 }
 
 var errKilled = errors.New("killed")
@@ -133,7 +140,7 @@ func newWorld(seed uint64, s scenario) *world {
 
 func (w *world) engine() *rotation.Engine {
 	return &rotation.Engine{
-		Fleet: w.fleet, Terraform: w, Cloud: w, Variables: w, Finder: w, Probes: w, Inspector: w, Journal: w, Clock: w, Serial: true,
+		Fleet: w.fleet, Terraform: w, Cloud: w, Variables: w, Finder: w, Probes: w, Inspector: w, Journal: w, Clock: w, Serial: true, Reviewer: w.reviewer,
 		Events: func(e event.Event) { w.events = append(w.events, e) },
 	}
 }
@@ -150,8 +157,8 @@ func (w *world) run(req rotation.Request) event.Event {
 	ended := w.engine().Run(ctx, req)
 
 	w.log("= %s: %s", string(ended.Outcome), ended.Message)
-	switch {
-	case ctx.Err() != nil:
+	switch w.died = ctx.Err() != nil; {
+	case w.died:
 	case len(w.plans) > 0:
 		w.breach("a plan file was left behind")
 	case ended.Outcome == journal.Refused && w.footprint() != before:
@@ -174,7 +181,7 @@ func (w *world) log(format string, words ...string) {
 	for _, word := range words {
 		format = strings.Replace(format, "%s", word, 1)
 	}
-	w.trace = append(w.trace, w.now.Format("15:04:05 ")+w.actor+format)
+	w.trace = append(w.trace, line{w.now, w.actor + format})
 }
 
 func (w *world) chance(fault string, p float64) bool {
@@ -260,6 +267,9 @@ func (w *world) Check(ctx context.Context, s rotation.Subject) error {
 }
 
 func (w *world) Hook(ctx context.Context, point config.HookPoint, s rotation.Subject) error {
+	if w.chance("colleague's apply", w.faults.colleague) {
+		w.colleagueApplies()
+	}
 	return w.effect(ctx, "hook "+string(point)+" "+s.Member, func() error {
 		w.hooks = append(w.hooks, string(point)+" "+s.Member)
 		if in := w.instance(s.Instance.ID); in.power.at(w.now) != inventory.Running {

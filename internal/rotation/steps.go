@@ -59,7 +59,7 @@ var descriptions = map[journal.Step]string{
 	StepCutover:      "stopping and moving the volumes",
 	StepApply:        "applying",
 	StepAdopt:        "updating attachments and dependents",
-	StepJoin:         "waiting for the volumes",
+	StepJoin:         "returning to service",
 	StepAfterAttach:  "running after_attach",
 	StepHealth:       "waiting for health",
 	StepAfterHealthy: "running after_healthy",
@@ -96,10 +96,11 @@ var (
 		},
 		prepare: StepPlan, commit: StepApply,
 	}
+	// Traffic returns as soon as the volumes are there, without waiting for Terraform.
 	surgeCourse = course{
 		steps: []journal.Step{
-			StepRehearse, StepPark, StepLaunch, StepRecheck, StepDrain, StepBeforeStop, StepCutover, StepAdopt,
-			StepJoin, StepAfterAttach, StepHealth, StepAfterHealthy, StepBake, StepRetire, StepSweep,
+			StepRehearse, StepPark, StepLaunch, StepRecheck, StepDrain, StepBeforeStop, StepCutover, StepJoin,
+			StepAdopt, StepAfterAttach, StepHealth, StepAfterHealthy, StepBake, StepRetire, StepSweep,
 		},
 		prepare: StepRecheck, commit: StepCutover,
 	}

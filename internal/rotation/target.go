@@ -137,26 +137,6 @@ func (r *run) image(ctx context.Context, id string) (image.Image, error) {
 	return found, err
 }
 
-// nothingNew reports, without Terraform, whether all is as the last run left it.
-func (r *run) nothingNew(ctx context.Context) (bool, error) {
-	note := r.note
-	lagging := func(s journal.Seen) bool { return s.Behind && !slices.Contains(r.Fleet.Rollout.Skip, s.Key) }
-	if len(note.Members) == 0 || !note.Values.Equal(r.seen.Values) || slices.ContainsFunc(note.Members, lagging) {
-		return false, nil
-	}
-	if _, err := r.discover(ctx); err != nil || r.choice.Image.ID != note.Newest {
-		return false, err
-	}
-	live, err := r.describe(ctx, mapped(note.Members, func(s journal.Seen) string { return s.InstanceID }))
-	if err != nil {
-		return false, err
-	}
-	r.target = r.choice.Image
-	return !slices.ContainsFunc(note.Members, func(s journal.Seen) bool {
-		return !live[s.InstanceID].Alive() || live[s.InstanceID].AMI != s.AMI
-	}), nil
-}
-
 // setRejected adds an AMI to the rejected ones, or with an empty reason takes it out.
 func (r *run) setRejected(ctx context.Context, ami, reason string) error {
 	was, err := r.Journal.Rejected(ctx)

@@ -29,7 +29,7 @@ func (r *run) write(ctx context.Context, want tfvars.Values) error {
 	if err := r.Variables.Write(ctx, edit); err != nil {
 		return fmt.Errorf("writing %s: %w", r.Fleet.TFVars.File, err)
 	}
-	r.rot.Written, r.rot.Writing = want, nil
+	r.rot.Written, r.rot.Writing, r.rejections = want, nil, 0
 	if !edit.Urgent {
 		r.rot.Published = nil
 	}
@@ -66,7 +66,7 @@ func (r *run) rehearseStaging(ctx context.Context, want tfvars.Values) error {
 	if err != nil {
 		return err
 	}
-	if findings := guard.Staging(r.patterns(), before.Plan, after.Plan); len(findings) > 0 {
+	if findings := guard.Staging(r.patterns, before.Plan, after.Plan); len(findings) > 0 {
 		return refusal(findings)
 	}
 	return nil

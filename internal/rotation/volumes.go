@@ -27,7 +27,7 @@ func (r *run) release(ctx context.Context, from []posting) error {
 		return err
 	}
 	for _, p := range from {
-		if p.move.Stopped.IsZero() {
+		if p.move.Stopped.IsZero() && p.instance.ID == p.move.Original {
 			p.move.Stopped = r.Clock.Now()
 		}
 		p.move.Attached = time.Time{}
