@@ -24,6 +24,10 @@ const Region = "us-east-1"
 
 const dummyKey = "testing"
 
+// HandKey signs the calls of a Terraform that the lab starts itself, which
+// tells them from those of a Terraform that rotatord starts.
+const HandKey = "by-hand"
+
 // Toolchain chooses what runs a configuration. The zero value is Terraform with AWS6.
 type Toolchain struct {
 	Binary   Binary

@@ -37,6 +37,9 @@ type Process struct {
 func (c *Cloud) Command(dir, name string, args ...string) *exec.Cmd {
 	cmd := exec.Command("/usr/bin/env", append([]string{name}, args...)...)
 	cmd.Dir, cmd.Env = dir, slices.Clone(c.Env)
+	if name == string(c.Binary) {
+		cmd.Env = append(cmd.Env, "AWS_ACCESS_KEY_ID="+HandKey)
+	}
 	return cmd
 }
 

@@ -29,6 +29,8 @@ type Call struct {
 	Service string // the signing name, which is also IAM's prefix: "ec2", "elasticloadbalancing"
 	Action  string // "StopInstances", "PutObject"
 	Region  string
+	// AccessKey is the id of the credentials that signed it.
+	AccessKey string
 	// Params are in the query protocol's flat form for JSON services too:
 	// "InstanceId.1", "Parameters.commands.1". S3 calls have "Bucket" and "Key".
 	Params url.Values
@@ -149,12 +151,12 @@ func (m Match) And(other Match) Match {
 	return func(c Call) bool { return m(c) && other(c) }
 }
 
-var credentialScope = regexp.MustCompile(`Credential=[^/]*/\d+/([^/]+)/([^/]+)/`)
+var credentialScope = regexp.MustCompile(`Credential=([^/]*)/\d+/([^/]+)/([^/]+)/`)
 
 func parseCall(r *http.Request, body []byte) Call {
 	c := Call{Time: time.Now(), Caller: callerOf(r.UserAgent()), Params: url.Values{}}
 	if scope := credentialScope.FindStringSubmatch(r.Header.Get("Authorization")); scope != nil {
-		c.Region, c.Service = scope[1], scope[2]
+		c.AccessKey, c.Region, c.Service = scope[1], scope[2], scope[3]
 	}
 	switch target := r.Header.Get("X-Amz-Target"); {
 	case target != "":
