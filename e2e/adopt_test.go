@@ -79,6 +79,7 @@ func TestAdoptKeyedFleetOnThreeAMIs(t *testing.T) {
 	// The source no longer tells what the members run.
 	f.write("terraform.tfvars", fmt.Sprintf("launched_from = { a = %[1]q, b = %[1]q, c = %[1]q }\n", amis[2]))
 
+	noError(t, os.RemoveAll(f.path(".terraform"))) // as in a fresh clone
 	f.adoptAndApply("--binary", "tofu")
 	values := must(tfvars.File{Path: f.path("terraform.tfvars"), New: "db_ami_new", Old: "db_ami_old"}.Read())(t)
 	if got := []string{values.AMI("a"), values.AMI("b"), values.AMI("c")}; !slices.Equal(got, amis) {
@@ -110,6 +111,7 @@ func TestAdoptRegistryModuleInAWorkspace(t *testing.T) {
 		f.terraform("init")
 		f.terraform("workspace", "new", "blue")
 	}})
+	f.rotatord("adopt", "--workspace", "bleu").wantExit(2).wantOutput("the backend has default, blue")
 	f.applyPatch(f.adopt(3, "--write"), "registry-module")
 
 	declarations := f.read("rotatord.tf")

@@ -47,7 +47,7 @@ func Run(ctx context.Context, o Options) (report Report, err error) {
 		return Report{}, &UsageError{err}
 	}
 	o.Progress("reading the state")
-	state, err := readState(ctx, real)
+	state, err := readState(ctx, real, choices.Workspace)
 	if err != nil {
 		return Report{}, err
 	}
@@ -91,16 +91,23 @@ func Run(ctx context.Context, o Options) (report Report, err error) {
 	return report, nil
 }
 
-func readState(ctx context.Context, tf *terraform.Runner) (State, error) {
+func readState(ctx context.Context, tf *terraform.Runner, workspace string) (State, error) {
+	if workspace != defaultWorkspace {
+		// Reading a mistyped workspace would create it. A backend that has yet
+		// to be initialised cannot be listed, and is left to init.
+		if names, err := tf.Workspaces(ctx); err == nil && !slices.Contains(names, workspace) {
+			return State{}, &UsageError{fmt.Errorf("there is no workspace %q; the backend has %s", workspace, strings.Join(names, ", "))}
+		}
+	}
+	if err := tf.EnsureInit(ctx); err != nil {
+		return State{}, err
+	}
 	backend, err := tf.Backend()
 	if err != nil {
 		return State{}, err
 	}
 	if backend.RemoteExecution {
 		return State{}, &Refusal{fmt.Sprintf("the %s backend runs plans on other machines, which rotatord does not support", backend.Type)}
-	}
-	if err := tf.EnsureInit(ctx); err != nil {
-		return State{}, err
 	}
 	pulled, err := tf.PullState(ctx)
 	if err != nil {
