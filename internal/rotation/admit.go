@@ -167,6 +167,24 @@ func (r *run) open(ctx context.Context) (*result, error) {
 	return nil, nil
 }
 
+// standBy ends a run that has no rotation to work on.
+func (r *run) standBy(ctx context.Context, res result) result {
+	if res.outcome != journal.UpToDate {
+		return res
+	}
+	for _, m := range r.seen.Fleet.Members {
+		if problem := attachmentProblem(m.Instance, inventory.VolumeIDs(m.Attachments)); problem != "" && !slices.Contains(r.Fleet.Rollout.Skip, m.Key) {
+			r.warn(fmt.Sprintf("member %s does not serve: %s", m.Key, problem))
+		}
+	}
+	if r.req.AMI != "" {
+		if err := r.setRejected(ctx, r.req.AMI, ""); err != nil {
+			return r.stumble(ctx, err)
+		}
+	}
+	return res
+}
+
 func (r *run) upToDate() *result {
 	message := "no image qualifies"
 	if r.target.ID != "" {

@@ -24,7 +24,7 @@ func (r *run) plan(ctx context.Context) error {
 	}
 	plan, err := r.planBatch(ctx)
 	if b := r.rot.Batch; err != nil {
-		if b.Undo == "" || ctx.Err() != nil || slices.ContainsFunc(b.Moves, func(m journal.Move) bool { return !arrived(b, m, r.seen.Fleet) }) {
+		if b.Undo == "" || kindOf(err) != refused || slices.ContainsFunc(b.Moves, func(m journal.Move) bool { return !arrived(b, m, r.seen.Fleet) }) {
 			return err
 		}
 		// The originals are back, and their hooks matter more than their

@@ -144,3 +144,17 @@ func TestChooseTarget(t *testing.T) {
 		}
 	}
 }
+
+func TestAStrayIsKnownByMoreThanItsAMI(t *testing.T) {
+	tags := map[string]string{"Name": "db-a"}
+	launch := func(tags map[string]string) []journal.Launch {
+		return []journal.Launch{{Specs: []journal.LaunchSpec{{AMI: "new", Tags: tags}}}}
+	}
+	tagged, bare := inventory.Instance{AMI: "new", Tags: tags}, inventory.Instance{AMI: "new"}
+	if !vouchedFor(tagged, launch(tags)) || !vouchedFor(bare, launch(nil)) {
+		t.Error("an instance with the planned tags does not count")
+	}
+	if vouchedFor(tagged, launch(nil)) {
+		t.Error("an instance counts although the plan says nothing of its tags")
+	}
+}

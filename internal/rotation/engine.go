@@ -93,7 +93,7 @@ func (r *run) drive(ctx context.Context) result {
 	if res, err := r.admit(ctx); err != nil {
 		return r.stumble(ctx, err)
 	} else if res != nil {
-		return *res
+		return r.standBy(ctx, *res)
 	}
 	for {
 		if err := r.look(ctx); err != nil {

@@ -186,13 +186,13 @@ func (r *run) gate(ctx context.Context) error {
 		return err
 	}
 	r.seen.Sick = nil
-	if r.rot.Back {
-		// A rollback is how sick members get well, and taking them out costs nothing.
+	if r.rot.Back || len(r.rot.Only) > 0 {
+		// A rollback, or --member, is how sick members get well, and taking them out costs nothing.
 		problems, err := r.examine(ctx, r.otherPatients())
 		if err != nil {
 			return err
 		}
-		for _, m := range behind(r.Fleet, r.rot, r.seen.Fleet) {
+		for _, m := range slices.Concat(partition(r.Fleet, r.rot, r.seen)...) {
 			if problems[m.Key] != "" {
 				r.seen.Sick = append(r.seen.Sick, m.Key)
 			}
@@ -265,7 +265,11 @@ func (r *run) recheck(ctx context.Context) error {
 func (r *run) health(ctx context.Context) error {
 	patients := r.batchPatients()
 	sick, err := r.awaitHealthy(ctx, r.Fleet.Health.Passes, func() (map[string]string, error) { return r.examine(ctx, patients) })
-	if sick != "" {
+	if sick != "" && r.salvaging() {
+		// There is nothing to go back to. A halt would only block the commands that can help.
+		r.warn("in place, but not healthy: " + sick)
+		return nil
+	} else if sick != "" {
 		return unwell(fmt.Errorf("not healthy after %s: %s", r.Fleet.Health.Timeout, sick))
 	}
 	for i := range r.rot.Batch.Moves {
@@ -304,7 +308,8 @@ func (r *run) bake(ctx context.Context) error {
 // unhealthyFindings names the members that would stop the first gate. It gives
 // a member that is only flapping a few rounds.
 func (r *run) unhealthyFindings(ctx context.Context) ([]guard.Finding, error) {
-	patients := r.otherPatients()
+	named := setOf(r.rot.Only)
+	patients := filtered(r.otherPatients(), func(p patient) bool { return !named[p.Member] || p.Instance.AMI == r.rot.Target })
 	for round := 1; ; round++ {
 		problems, err := r.examine(ctx, patients)
 		if err != nil {
@@ -317,7 +322,7 @@ func (r *run) unhealthyFindings(ctx context.Context) ([]guard.Finding, error) {
 				return guard.Finding{
 					Name: guard.MemberUnhealthy, Address: m.Address,
 					Cause:   fmt.Sprintf("member %s is out of service already, so no other can be spared: %s", p.Member, problems[p.Member]),
-					Fix:     "Repair it, or leave it out in the fleet's rollout block, where it stays pinned",
+					Fix:     "Repair it, replace it first with --member, or leave it out in the fleet's rollout block, where it stays pinned",
 					Snippet: fmt.Sprintf("skip = [%q]", p.Member),
 				}
 			}), nil

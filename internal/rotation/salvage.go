@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -41,10 +42,8 @@ func (r *run) salvage(ctx context.Context) (*journal.Rotation, error) {
 	if len(b.Moves) == 0 || b.Strategy != config.Surge && len(b.Moves) > max(rollout.Canary, rollout.BatchSize.Of(size+len(b.Moves))) {
 		return nil, nil // more than a batch is not rotatord's doing
 	}
-	if b.Strategy != config.Surge {
-		if err := r.refuseStrays(ctx, b); err != nil {
-			return nil, err
-		}
+	if err := r.refuseStrays(ctx, b); err != nil {
+		return nil, err
 	}
 	rot := r.newRotation(r.seen.Values.New, r.seen.Values.New)
 	rot.Batch, rot.Unproven = b, true
@@ -140,14 +139,15 @@ func (r *run) displaced(plan guard.Plan) (moves []journal.Move, loose []string) 
 	}
 
 	// A member that is not in the state looks like one that a colleague is
-	// adding, except that its volumes exist already or an earlier run has seen it.
+	// adding, unless an earlier run has seen it or a batch was evidently cut short.
 	attached := setOf(inventory.VolumeIDs(fleet.State.Attachments))
 	loose = filtered(inventory.VolumeIDs(missing[""]), func(id string) bool { return !attached[id] })
+	interrupted := len(moves) > 0 || len(loose) > 0
 	for _, c := range plan.Changes {
 		key, ours := r.patterns.Key(c.Address)
 		_, present := fleet.Member(key)
 		known := slices.ContainsFunc(r.note.Members, func(s journal.Seen) bool { return s.Key == key })
-		if ours && !present && c.Action == guard.Create && (known || len(loose) > 0) {
+		if ours && !present && c.Action == guard.Create && (known || interrupted) {
 			moves = append(moves, journal.Move{Key: key, Address: c.Address, FromAMI: values.AMI(key), ToAMI: values.AMI(key)})
 		}
 	}
@@ -157,9 +157,21 @@ func (r *run) displaced(plan guard.Plan) (moves []journal.Move, loose []string) 
 // refuseStrays names the instances that a lost apply may have launched. Without
 // the journal nothing shows that they were not there before.
 func (r *run) refuseStrays(ctx context.Context, b *journal.Batch) error {
-	specs := launchSpecs(filtered(r.untouched.Changes, func(c guard.Change) bool {
-		return slices.ContainsFunc(b.Moves, func(m journal.Move) bool { return m.Address == c.Address && !r.seen.Fleet.Live[m.Original].Alive() })
-	}))
+	var specs []journal.LaunchSpec
+	for _, m := range b.Moves {
+		original := r.seen.Fleet.Live[m.Original]
+		switch {
+		case current(m, r.seen.Fleet).Alive():
+		case b.Strategy == config.Surge:
+			// No plan can be made, but a twin is tagged like its original.
+			tags := maps.Clone(original.Tags)
+			maps.DeleteFunc(tags, func(key, _ string) bool { return strings.HasPrefix(key, "aws:") })
+			specs = append(specs, journal.LaunchSpec{AMI: r.seen.Values.New, Subnet: original.Subnet, Tags: tags})
+		default:
+			c, _ := r.untouched.Find(m.Address)
+			specs = append(specs, launchSpecs([]guard.Change{c})...)
+		}
+	}
 	if len(specs) == 0 {
 		return nil
 	}
@@ -188,7 +200,7 @@ func (r *run) refuseStrays(ctx context.Context, b *journal.Batch) error {
 		return refusal(mapped(strays, func(in inventory.Instance) guard.Finding {
 			return guard.Finding{
 				Name: guard.UnknownStray, Address: b.Moves[0].Address,
-				Cause: fmt.Sprintf("this member has no instance, and %s looks like one launched for it but is not in the state; with the journal lost, nothing proves that", in.ID),
+				Cause: fmt.Sprintf("%s looks like an instance launched for this member, but is not in the state; with the journal lost, nothing proves that", in.ID),
 				Fix:   "If it is a stray, stop it, detach any data volume and terminate it; otherwise change its tags",
 			}
 		}))

@@ -402,3 +402,31 @@ func TestReviewMode(t *testing.T) {
 	s.wantValues(targetAMI, nil)
 	s.expect(now, journal.UpToDate)
 }
+
+func TestNamingASickMemberReplacesIt(t *testing.T) {
+	s := newStage(t, config.Replace)
+	s.instanceOf("b").sickUntil = s.now.Add(1000 * time.Hour)
+	s.expect(rotation.Request{Verb: rotation.Now, Members: []string{"a"}}, journal.Refused, "member b")
+	s.expect(rotation.Request{Verb: rotation.Now, Members: []string{"a", "b"}}, journal.Limited)
+	equal(t, "first to go", s.hooks[0], "before_stop b")
+	s.wantAMIs("new new old")
+}
+
+func TestATornJournalIsRebuiltFromWhatIsTrue(t *testing.T) {
+	for strategy, effects := range map[config.Strategy][]string{
+		config.Replace: {"write Move", "deregister", "stop", "detach", "destroy aws_instance", "create aws_volume"},
+		config.Surge:   {"mv", "stop", "detach", "attach", "create aws_volume", "terminate"},
+	} {
+		for _, effect := range effects {
+			t.Run(string(strategy)+" after "+effect, func(t *testing.T) {
+				s := newStage(t, strategy, func(s *scenario) { s.remoteState = false })
+				s.once(effect, func() { s.die(errKilled) })
+				s.expect(now, journal.Interrupted)
+				s.journal, s.torn, s.happened["lost journal"] = nil, true, 1
+				s.expect(now, journal.Finished)
+				s.wantAMIs("new new new")
+				s.wantAtRest()
+			})
+		}
+	}
+}

@@ -89,7 +89,8 @@ func (w *world) checkApply(plan savedPlan, saved bool) {
 		w.breach("promise 2: applied a plan that was not saved")
 	}
 	for _, c := range plan.changes {
-		if !slices.Contains(w.inFlight, c.After.Tags["Name"]) {
+		salvaged := w.happened["lost journal"] > 0 && guard.Harmless(c) && c.Address != unrelated
+		if !slices.Contains(w.inFlight, c.After.Tags["Name"]) && !salvaged {
 			w.breach("promise 2: applied a change to " + c.Address)
 		}
 	}
@@ -100,7 +101,7 @@ func (w *world) checkPromises() {
 	// With a member parked a plain plan fails, and so replaces nothing.
 	plan, _ := w.plan(w.local, rotation.PlanRequest{})
 	for _, c := range plan.changes {
-		if c.Address != unrelated && !slices.Contains(w.inFlight, c.After.Tags["Name"]) && (c.Type == guard.InstanceType || w.happened["lost journal"] == 0) {
+		if c.Address != unrelated && !slices.Contains(w.inFlight, c.After.Tags["Name"]) && (c.Type == guard.InstanceType && c.Action == guard.Replace || w.happened["lost journal"] == 0) {
 			w.breach(fmt.Sprintf("promise 3: a plain plan would %s %s, outside the batch in flight", c.Action, c.Address))
 		}
 	}

@@ -150,6 +150,9 @@ func (w *world) operate() {
 // mend does by hand what rotatord rightly will not, when its journal is lost or could not be written.
 func (w *world) mend(findings []guard.Finding, message string) {
 	w.now = w.now.Add(5 * time.Minute)
+	for _, f := range findings {
+		w.startStopped(f.Cause)
+	}
 	if w.happened["lost journal"]+w.happened["full disk"] > 0 && strings.Contains(message, "force-unlock") {
 		w.lock = ""
 	}
@@ -161,22 +164,31 @@ func (w *world) mend(findings []guard.Finding, message string) {
 		w.lock = ""
 		w.colleagueApplies()
 	}
-	// With one variable, nothing tells a member that a lost batch stopped from one that a person did.
-	if w.happened["lost journal"] > 0 && w.form == ignoreOnly && strings.Contains(message, "is stopped") {
-		for _, m := range w.members {
-			if in := w.instance(w.state[m.address()].instance); in.power.at(w.now) == inventory.Stopped {
-				in.power.set(w.now, inventory.Running)
-			}
-		}
-		w.now = w.now.Add(time.Minute)
+}
+
+// startStopped starts the members that rotatord has named as stopped. With one
+// variable, nothing tells one that a lost batch stopped from one that a person did.
+func (w *world) startStopped(message string) {
+	if w.happened["lost journal"] == 0 || w.form != ignoreOnly || !strings.Contains(message, "is stopped") {
+		return
 	}
+	for _, m := range w.members {
+		if in := w.instance(w.state[m.address()].instance); in.power.at(w.now) == inventory.Stopped {
+			in.power.set(w.now, inventory.Running)
+		}
+	}
+	w.now = w.now.Add(time.Minute)
 }
 
 // applyLeftovers applies the dependents that rotatord has named as pending after a lost journal.
 func (w *world) applyLeftovers() {
-	named := func(e event.Event) bool { return e.Kind == event.Warning && strings.Contains(e.Message, ".db[") }
-	if w.happened["lost journal"] > 0 && slices.ContainsFunc(w.events, named) {
-		w.colleagueApplies()
+	for _, e := range w.events {
+		if e.Kind != event.Warning || w.happened["lost journal"] == 0 {
+			continue
+		}
+		if w.startStopped(e.Message); strings.Contains(e.Message, ".db[") {
+			w.colleagueApplies()
+		}
 	}
 }
 
@@ -279,7 +291,7 @@ func TestSimulation(t *testing.T) {
 		if w.broken == nil {
 			return
 		}
-		if failures++; failures == 1 && *runs <= 2000 {
+		if failures++; failures == 1 {
 			t.Errorf("seed %d: %s", seed, w.failure())
 		} else if failures <= 30 {
 			t.Errorf("seed %d: %v", seed, w.broken)

@@ -61,6 +61,14 @@ func matches(in inventory.Instance, spec journal.LaunchSpec) bool {
 	return !scaled && in.AMI == spec.AMI && (spec.Subnet == "" || in.Subnet == spec.Subnet)
 }
 
+// vouchedFor reports whether more than an AMI and a subnet ties an instance to
+// a launch. A plan has no tags at all if a single one is unknown.
+func vouchedFor(in inventory.Instance, launches []journal.Launch) bool {
+	return len(in.Tags) == 0 || slices.ContainsFunc(launches, func(l journal.Launch) bool {
+		return slices.ContainsFunc(l.Specs, func(s journal.LaunchSpec) bool { return len(s.Tags) > 0 && matches(in, s) })
+	})
+}
+
 // unrecorded keeps the instances that the state does not have.
 func unrecorded(instances []inventory.Instance, state inventory.State) []inventory.Instance {
 	recorded := setOf(mapped(state.Instances, func(in inventory.StateInstance) string { return in.ID }))
@@ -100,10 +108,14 @@ func (r *run) sweep(ctx context.Context) error {
 		if slices.ContainsFunc(in.Disks, func(d inventory.Disk) bool { return !ours[d.VolumeID] && (data[d.VolumeID] || !d.DeleteOnTermination) }) {
 			continue
 		}
-		strays = append(strays, in.ID)
-		if slices.ContainsFunc(in.Disks, func(d inventory.Disk) bool { return ours[d.VolumeID] }) {
+		switch {
+		case slices.ContainsFunc(in.Disks, func(d inventory.Disk) bool { return ours[d.VolumeID] }):
 			holding = append(holding, in.ID)
+		case !vouchedFor(in, b.Launches):
+			r.warn(fmt.Sprintf("%s may be a stray of an interrupted apply, but the plan had no tags to prove it; terminate it if it is one", in.ID))
+			continue
 		}
+		strays = append(strays, in.ID)
 	}
 	switch {
 	case len(strays) == 0:
