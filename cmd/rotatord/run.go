@@ -14,6 +14,7 @@ import (
 	"github.com/rotatord/rotatord/internal/config"
 	"github.com/rotatord/rotatord/internal/daemon/control"
 	"github.com/rotatord/rotatord/internal/event"
+	"github.com/rotatord/rotatord/internal/eventlog"
 	"github.com/rotatord/rotatord/internal/guard"
 	"github.com/rotatord/rotatord/internal/journal"
 	"github.com/rotatord/rotatord/internal/notify"
@@ -45,7 +46,7 @@ func (s *session) run(ctx context.Context, req rotation.Request, m manner) error
 	}
 	var sinks []event.Sink
 	if s.daemon == nil && s.logLevel.set {
-		sinks = append(sinks, app.LogEvents(s.log))
+		sinks = append(sinks, func(e event.Event) { eventlog.Write(s.log, e) })
 	}
 	if s.daemon == nil && s.settings.Slack != nil {
 		slack := notify.New(*s.settings.Slack, s.log, notify.Remember(s.settings.StateDir))

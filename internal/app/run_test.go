@@ -12,7 +12,6 @@ import (
 	"testing"
 
 	"go.uber.org/zap"
-	"go.uber.org/zap/zaptest/observer"
 
 	"github.com/rotatord/rotatord/internal/config"
 	"github.com/rotatord/rotatord/internal/event"
@@ -159,18 +158,11 @@ func TestALockedStateIsBusyUntilItIsReleased(t *testing.T) {
 	}
 }
 
-func TestUncommittedChangesAreRefusedAndLogged(t *testing.T) {
+func TestUncommittedChangesAreRefused(t *testing.T) {
 	s := newSite(t, "")
 	must(t, os.WriteFile(filepath.Join(s.dir, "infra/main.tf"), []byte("# half done\n"), 0o644))
 	end, terraform := s.run(t, rotation.Now)
 	if end.Outcome != journal.Refused || len(end.Findings) != 1 || terraform != "" {
 		t.Errorf("%s (%s) after Terraform %q", end.Outcome, end.Message, terraform)
-	}
-	core, logged := observer.New(zap.WarnLevel)
-	sink := LogEvents(zap.New(core))
-	sink(event.Event{Kind: event.StepStarted})
-	sink(end)
-	if all := logged.All(); len(all) != 1 || all[0].Message != "ended" {
-		t.Errorf("logged from warn up: %+v", all)
 	}
 }

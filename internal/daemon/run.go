@@ -5,11 +5,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"go.uber.org/zap"
-
 	"github.com/rotatord/rotatord/internal/config"
 	"github.com/rotatord/rotatord/internal/daemon/control"
 	"github.com/rotatord/rotatord/internal/event"
+	"github.com/rotatord/rotatord/internal/eventlog"
 	"github.com/rotatord/rotatord/internal/journal"
 	"github.com/rotatord/rotatord/internal/rotation"
 )
@@ -130,7 +129,7 @@ func (r *run) progress(e event.Event) {
 }
 
 func (r *run) publish(e event.Event) {
-	logEvent(r.d.log, e)
+	eventlog.Write(r.d.log, e)
 	r.d.metrics.Sink(e)
 	r.settings.slack(e)
 }
@@ -148,50 +147,4 @@ func (r *run) finish(end event.Event) {
 	r.d.gate.leave(r.ticket)
 	w.nudge()
 	r.sink(end)
-}
-
-func logEvent(log *zap.Logger, e event.Event) {
-	level := zap.InfoLevel
-	switch {
-	case e.Outcome == journal.UpToDate, e.Outcome == journal.Busy, e.Kind == event.StepStarted:
-		level = zap.DebugLevel
-	case e.Outcome == journal.Failed, e.Outcome == journal.Halted, e.Outcome == journal.RolledBack:
-		level = zap.ErrorLevel
-	case e.Outcome == journal.Refused, e.Kind == event.Warning, e.Kind == event.BatchFailed:
-		level = zap.WarnLevel
-	}
-	entry := log.Check(level, string(e.Kind))
-	if entry == nil {
-		return
-	}
-	var fields []zap.Field
-	for _, field := range []zap.Field{
-		zap.String("fleet", e.Fleet), zap.String("rotation", e.Rotation), zap.String("by", e.By),
-		zap.String("target", e.Target), zap.String("step", string(e.Step)), zap.String("outcome", string(e.Outcome)),
-		zap.String("message", e.Message), zap.String("next", e.Next),
-	} {
-		if field.String != "" {
-			fields = append(fields, field)
-		}
-	}
-	if e.Batch > 0 {
-		fields = append(fields, zap.Int("batch", e.Batch))
-	}
-	if len(e.Members) > 0 {
-		keys := make([]string, len(e.Members))
-		for i, m := range e.Members {
-			keys[i] = m.Key
-		}
-		fields = append(fields, zap.Strings("members", keys))
-	}
-	if e.Took > 0 {
-		fields = append(fields, zap.Duration("took", e.Took.Round(time.Millisecond)))
-	}
-	if len(e.Findings) > 0 {
-		fields = append(fields, zap.Stringers("findings", e.Findings))
-	}
-	if len(e.Situation) > 0 {
-		fields = append(fields, zap.Strings("situation", e.Situation))
-	}
-	entry.Write(fields...)
 }

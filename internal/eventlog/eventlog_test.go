@@ -1,0 +1,40 @@
+package eventlog
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+
+	"github.com/rotatord/rotatord/internal/event"
+	"github.com/rotatord/rotatord/internal/journal"
+)
+
+func TestTheUsualLogHasProgressAndTrouble(t *testing.T) {
+	var out strings.Builder
+	format := zapcore.EncoderConfig{
+		MessageKey: "msg", LevelKey: "level", ConsoleSeparator: " ",
+		EncodeLevel: zapcore.LowercaseLevelEncoder, EncodeDuration: zapcore.StringDurationEncoder,
+	}
+	log := zap.New(zapcore.NewCore(zapcore.NewConsoleEncoder(format), zapcore.AddSync(&out), zap.InfoLevel))
+	for _, e := range []event.Event{
+		{Kind: event.Ended, Outcome: journal.UpToDate},
+		{Kind: event.Ended, Outcome: journal.Busy},
+		{Kind: event.StepStarted, Step: "apply"},
+		{Kind: event.StepDone, Fleet: "db", Step: "apply", Batch: 2, Members: []journal.Rotated{{Key: "b"}}, Took: 1500*time.Millisecond + 7},
+		{Kind: event.Ended, Outcome: journal.Refused, Next: "rotate plan db"},
+		{Kind: event.Ended, Outcome: journal.Halted, Message: "one\ntwo", Situation: []string{"b is absent"}},
+	} {
+		Write(log, e)
+	}
+	want := `info step-done {"fleet": "db", "step": "apply", "batch": 2, "members": ["b"], "took": "1.5s"}
+warn ended {"outcome": "refused", "next": "rotate plan db"}
+error ended {"outcome": "halted", "message": "one\ntwo", "situation": ["b is absent"]}
+`
+	if diff := cmp.Diff(want, out.String()); diff != "" {
+		t.Errorf("the log differs (-want +got):\n%s", diff)
+	}
+}
