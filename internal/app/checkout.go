@@ -105,7 +105,7 @@ type checkoutRefusal struct {
 func (e checkoutRefusal) Unwrap() error { return e.error }
 
 func (e checkoutRefusal) Finding() guard.Finding {
-	return guard.Finding{Name: "git-checkout", File: e.cause.Checkout, Cause: e.cause.Cause, Fix: e.cause.Fix}
+	return guard.Finding{Name: guard.GitCheckout, File: e.cause.Checkout, Cause: e.cause.Cause, Fix: e.cause.Fix}
 }
 
 func asRefusal(err error) error {

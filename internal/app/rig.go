@@ -121,7 +121,7 @@ func (e localStateError) Error() string { return e.Finding().String() }
 
 func (e localStateError) Finding() guard.Finding {
 	return guard.Finding{
-		Name:  "local-state",
+		Name:  guard.LocalState,
 		Cause: fmt.Sprintf("the store is in S3, but the Terraform state of %s is a local file, so a host that took over a rotation would act on a state of its own", e.dir),
 		Fix:   "Move the state to a remote backend, or remove the store block",
 	}

@@ -32,6 +32,8 @@ const (
 	ImageUnavailable       = "image-unavailable"
 	RollbackImpossible     = "rollback-impossible"
 	RotationOpen           = "rotation-open"
+	GitCheckout            = "git-checkout"
+	LocalState             = "local-state"
 )
 
 // Names lists all of the above.
@@ -40,6 +42,7 @@ var Names = []string{
 	AttachmentNotRestored, AttachmentChanged, DependentReplaced, MoveOrImport, DeposedObject,
 	StagingChangesPlan, PendingTouchesFleet, PendingNotSeparable, NotConverged, PatternMatchesNothing,
 	DuplicateKey, MemberUnhealthy, UnknownStray, ImageUnavailable, RollbackImpossible, RotationOpen,
+	GitCheckout, LocalState,
 }
 
 // Effect says what a change does, to follow "would be".
