@@ -108,6 +108,11 @@ func (r *run) foreseeFor(ctx context.Context, members []inventory.Member) (forec
 		if err := r.judgeRehearsal(ctx, &fc, scope, whole, all); err != nil {
 			return fc, err
 		}
+		if len(fc.findings) == 0 {
+			if fc.findings, err = r.rehearseApart(ctx, fc, members); err != nil {
+				return fc, err
+			}
+		}
 	}
 
 	inspection := Inspection{Fleet: r.seen.Fleet, Rotating: members, Target: r.target, Whole: all, Rejected: rejected, Findings: fc.findings}
