@@ -114,7 +114,7 @@ var hazards = []hazard{
 
 	{"AMI maps the data device", sound, brings("xvdf"), "device-collision", "no_device", ""},
 	{name: "AMI's disk is suppressed", fleet: "zoned[*]", arrange: brings("xvdf"), want: "volume-unprotected?"},
-	{"AMI's disks beside an inline one", "inline", both(brings("/dev/sdb"), disposable("sdg")), "ami-extra-disks?", "/dev/sdb", "ebs_block_device"},
+	{"AMI's disks beside an inline one", "inline", both(brings("/dev/sdb"), disposable("sdg")), "ami-extra-disks", "/dev/sdb", "ebs_block_device"},
 	{name: "AMI's disks alone", fleet: sound, arrange: brings("/dev/sdb")},
 	{"small root", "inline", both(disposable("sdg"), func(w *world) { w.Target.RootSizeGiB = 30 }), "root-too-small", "30 GiB and the configuration gives it 8 GiB", "root_block_device"},
 	{name: "root follows the AMI", fleet: sound, arrange: func(w *world) { w.Target.RootSizeGiB = 30 }},

@@ -92,8 +92,9 @@ func (f *facts) imageDisks(m *member) (found []guard.Finding) {
 	undeclared := slices.DeleteFunc(brought, func(d string) bool { return hasDevice(m.next.InlineDisks, d) })
 	if len(m.next.InlineDisks) > 0 && len(undeclared) > 0 && (m.block == nil || !m.block.Ignores("ebs_block_device")) {
 		finding := guard.Finding{
-			Name: AMIExtraDisks, Warning: true, Address: m.Address,
-			Cause: fmt.Sprintf("%s brings disks at %s beside the declared ebs_block_device, so every later plan would replace the new instance, and the rotation would halt after its first batch",
+			// Without the source, an ignore_changes that mends this cannot be ruled out.
+			Name: AMIExtraDisks, Warning: m.block == nil, Address: m.Address,
+			Cause: fmt.Sprintf("%s brings disks at %s beside the declared ebs_block_device, so every later plan would replace the new instance",
 				target.ID, strings.Join(undeclared, ", ")),
 			Fix:     "Declare each with its snapshot_id, or ignore the difference",
 			Snippet: "lifecycle {\n  ignore_changes = [ami, ebs_block_device]\n}",
