@@ -4,11 +4,13 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -35,10 +37,10 @@ type call struct {
 	body   []byte
 }
 
-// answer is a body, an error code, or a connection that breaks.
+// answer is a body, an error code, or a connection that breaks or is never made.
 type answer struct {
-	body, code string
-	lost       bool
+	body, code        string
+	lost, unreachable bool
 }
 
 func newFake(t *testing.T, a actions) (*Client, *fakeAWS) {
@@ -77,6 +79,9 @@ func (f *fakeAWS) Do(req *http.Request) (*http.Response, error) {
 	}
 	if a.lost {
 		return nil, io.ErrUnexpectedEOF
+	}
+	if a.unreachable {
+		return nil, &net.OpError{Op: "dial", Net: "tcp", Err: syscall.ECONNREFUSED}
 	}
 
 	w := httptest.NewRecorder()

@@ -112,16 +112,20 @@ func tagMap(tags []types.Tag) map[string]string {
 // Stop asks instances to shut down cleanly.
 func (c *Client) Stop(ctx context.Context, ids []string) error {
 	return change("stopping", ids, func(ids []string) error {
-		_, err := c.ec2().StopInstances(ctx, &ec2.StopInstancesInput{InstanceIds: ids})
-		return err
+		return outlastLag(ctx, func() error {
+			_, err := c.ec2().StopInstances(ctx, &ec2.StopInstancesInput{InstanceIds: ids})
+			return err
+		}, "IncorrectInstanceState", "InvalidInstanceID.NotFound")
 	})
 }
 
 // Start starts stopped instances.
 func (c *Client) Start(ctx context.Context, ids []string) error {
 	return change("starting", ids, func(ids []string) error {
-		_, err := c.ec2().StartInstances(ctx, &ec2.StartInstancesInput{InstanceIds: ids})
-		return err
+		return outlastLag(ctx, func() error {
+			_, err := c.ec2().StartInstances(ctx, &ec2.StartInstancesInput{InstanceIds: ids})
+			return err
+		}, "IncorrectInstanceState")
 	})
 }
 

@@ -2,7 +2,10 @@ package cloud
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"math/rand/v2"
+	"net"
 	"sync"
 	"time"
 
@@ -21,6 +24,9 @@ const (
 	minGap = 10 * time.Millisecond
 	// maxGap is four calls a second, just under the rate at which EC2 admits changes.
 	maxGap = 250 * time.Millisecond
+
+	// propagation is how long one part of AWS may take to learn what another has shown.
+	propagation = 30 * time.Second
 )
 
 // adaptiveRetryer retries as the SDK does, and spaces out a client's calls
@@ -88,8 +94,28 @@ func throttled(err error) bool {
 	return retry.IsErrorThrottles(retry.DefaultThrottles).IsErrorThrottle(err).Bool()
 }
 
-// onlyThrottled is for a call that must not take effect twice. A throttled call
-// surely did nothing, which cannot be said of one whose answer was lost.
-type onlyThrottled struct{ aws.RetryerV2 }
+// onlyUndone is for a call that must not take effect twice. One that was
+// throttled or never connected surely did nothing, which cannot be said of one
+// whose answer was lost.
+type onlyUndone struct{ aws.RetryerV2 }
 
-func (onlyThrottled) IsErrorRetryable(err error) bool { return throttled(err) }
+func (r onlyUndone) IsErrorRetryable(err error) bool {
+	op, ok := errors.AsType[*net.OpError](err)
+	return (throttled(err) || ok && op.Op == "dial") && r.RetryerV2.IsErrorRetryable(err)
+}
+
+// outlastLag repeats a call for as long as one of these refusals may be due to
+// lag. A change follows at once on the description that allowed it, and AWS may
+// judge it by an older state.
+func outlastLag(ctx context.Context, call func() error, codes ...string) error {
+	deadline := time.Now().Add(propagation)
+	for wait := firstPoll; ; wait = min(2*wait, maxPoll) {
+		err := call()
+		if !hasCode(err, codes...) || time.Now().After(deadline) {
+			return err
+		}
+		if ended := sleep(ctx, wait); ended != nil {
+			return fmt.Errorf("%w: %w", ended, err)
+		}
+	}
+}

@@ -77,7 +77,7 @@ var errNoAgent = errors.New("its SSM agent is not registered; check that the ins
 func (c *Client) send(ctx context.Context, in *ssm.SendCommandInput) (id string, err error) {
 	atMostOnce := func(o *ssm.Options) {
 		if r, ok := o.Retryer.(aws.RetryerV2); ok {
-			o.Retryer = onlyThrottled{r}
+			o.Retryer = onlyUndone{r}
 		}
 	}
 	for wait := firstPoll; ; wait = min(2*wait, maxPoll) {

@@ -17,7 +17,7 @@ var (
 func TestRunCommandWaitsForTheAgentAndTheResult(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		client, fake := newFake(t, actions{
-			"SendCommand":          inTurn(answer{code: "InvalidInstanceId"}, answer{code: "ThrottlingException"}, sent),
+			"SendCommand":          inTurn(answer{code: "InvalidInstanceId"}, answer{code: "ThrottlingException"}, answer{unreachable: true}, sent),
 			"GetCommandInvocation": inTurn(answer{code: "InvocationDoesNotExist"}, inProgress, succeeded),
 		})
 		output, err := client.RunCommand(t.Context(), "i-1", strings.Repeat("é", 150), nil, []string{"true"}, 10*time.Second)

@@ -110,10 +110,11 @@ func toTarget(group types.TargetGroup, h types.TargetHealthDescription, instance
 		Group:    aws.ToString(group.TargetGroupArn),
 		ByIP:     group.TargetType == types.TargetTypeEnumIp,
 		Port:     aws.ToInt32(h.Target.Port),
+		ServerID: aws.ToString(h.Target.QuicServerId),
 		Draining: state == types.TargetHealthStateEnumDraining || state == types.TargetHealthStateEnumUnhealthyDraining,
 	}
 	// Waiting for health would never end where no balancer checks it.
-	unchecked := state == types.TargetHealthStateEnumUnavailable ||
+	unchecked := state == types.TargetHealthStateEnumUnavailable && reason == types.TargetHealthReasonEnumHealthCheckDisabled ||
 		state == types.TargetHealthStateEnumUnused && (reason == types.TargetHealthReasonEnumNotInUse || reason == "")
 
 	name := aws.ToString(group.TargetGroupName)
@@ -133,7 +134,11 @@ func toTarget(group types.TargetGroup, h types.TargetHealthDescription, instance
 func (c *Client) Register(ctx context.Context, instance inventory.Instance, in inventory.Target) error {
 	targets, err := describeTarget(instance, in)
 	if err == nil {
-		_, err = c.elb().RegisterTargets(ctx, &elb.RegisterTargetsInput{TargetGroupArn: &in.Group, Targets: targets})
+		// The balancer learns some time after EC2 that an instance runs.
+		err = outlastLag(ctx, func() error {
+			_, err := c.elb().RegisterTargets(ctx, &elb.RegisterTargetsInput{TargetGroupArn: &in.Group, Targets: targets})
+			return err
+		}, "InvalidTarget")
 	}
 	if err != nil {
 		return fmt.Errorf("registering %s in %s: %w", instance.ID, in.Group, err)
@@ -164,6 +169,9 @@ func describeTarget(instance inventory.Instance, t inventory.Target) ([]types.Ta
 	// Without its port, a target that overrides the group's is another target.
 	if t.Port != 0 {
 		target.Port = &t.Port
+	}
+	if t.ServerID != "" {
+		target.QuicServerId = &t.ServerID
 	}
 	return []types.TargetDescription{target}, nil
 }

@@ -54,6 +54,7 @@ func TestTargetProblems(t *testing.T) {
 	}{
 		{inventory.Running, "unused", "Target.NotInUse", "", false},
 		{inventory.Running, "unavailable", "Target.HealthCheckDisabled", "", false},
+		{inventory.Running, "unavailable", "Elb.InternalError", "unavailable in target group web (Elb.InternalError)", false},
 		{inventory.Running, "initial", "", "initial in target group web", false},
 		{inventory.Running, "unhealthy", "Target.Timeout", "unhealthy in target group web (Target.Timeout)", false},
 		{inventory.Running, "draining", "", "draining in target group web", true},
@@ -94,4 +95,18 @@ func TestRegistrationRepeatsThePort(t *testing.T) {
 		sent = append(sent, c.form.Get("TargetGroupArn")+" "+c.form.Get("Targets.member.1.Id")+":"+c.form.Get("Targets.member.1.Port"))
 	}
 	equal(t, "targets", sent, []string{"arn:ip 10.0.0.1:5432", "arn:web i-1:8080"})
+}
+
+func TestAQUICTargetKeepsItsServerID(t *testing.T) {
+	const id = "0x00112233aabbccdd"
+	client, fake := newFake(t, actions{
+		"DescribeTargetGroups": always("<TargetGroups>" + group("quic", "vpc-1", "instance") + "</TargetGroups>"),
+		"DescribeTargetHealth": inTurn(healthOf(`<member><Target><Id>i-1</Id><Port>443</Port><QuicServerId>` + id +
+			`</QuicServerId></Target><TargetHealth><State>healthy</State></TargetHealth></member>`)),
+		"RegisterTargets": always(""),
+	})
+	got, err := client.Targets(t.Context(), []inventory.Instance{serving})
+	must(t, err)
+	must(t, client.Register(t.Context(), inventory.Instance{ID: "i-2"}, got["i-1"][0]))
+	equal(t, "server id", fake.callsOf("RegisterTargets")[0].form.Get("Targets.member.1.QuicServerId"), id)
 }

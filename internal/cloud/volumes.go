@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
@@ -53,51 +52,50 @@ func (c *Client) Detach(ctx context.Context, volumeID, instanceID string) error 
 		// EC2 would take the volume from whichever instance has it, running or not.
 		return fmt.Errorf("detaching %s: no instance is named", volumeID)
 	}
-	_, err := c.ec2().DetachVolume(ctx, &ec2.DetachVolumeInput{VolumeId: &volumeID, InstanceId: &instanceID})
-	if err == nil || c.doneAlready(ctx, err, volumeID, func(attachments []types.VolumeAttachment) bool {
+	gone := func(attachments []types.VolumeAttachment) bool {
 		return !slices.ContainsFunc(attachments, func(a types.VolumeAttachment) bool {
 			return aws.ToString(a.InstanceId) == instanceID &&
 				a.State != types.VolumeAttachmentStateDetaching && a.State != types.VolumeAttachmentStateDetached
 		})
-	}) {
-		return nil
 	}
-	return fmt.Errorf("detaching %s from %s: %w", volumeID, instanceID, err)
+	// Only the look is repeated: the instance was seen stopped just now, and may not stay so.
+	_, refusal := c.ec2().DetachVolume(ctx, &ec2.DetachVolumeInput{VolumeId: &volumeID, InstanceId: &instanceID})
+	if err := outlastLag(ctx, func() error { return c.unlessDone(ctx, refusal, volumeID, gone) }, volumeRefusals...); err != nil {
+		return fmt.Errorf("detaching %s from %s: %w", volumeID, instanceID, err)
+	}
+	return nil
 }
 
 // Attach starts to attach a volume. It succeeds if the volume is on that
 // instance and device, or on its way there, already.
 func (c *Client) Attach(ctx context.Context, volumeID, instanceID, device string) error {
-	_, err := c.ec2().AttachVolume(ctx, &ec2.AttachVolumeInput{VolumeId: &volumeID, InstanceId: &instanceID, Device: &device})
-	if err == nil || c.doneAlready(ctx, err, volumeID, func(attachments []types.VolumeAttachment) bool {
+	there := func(attachments []types.VolumeAttachment) bool {
 		return slices.ContainsFunc(attachments, func(a types.VolumeAttachment) bool {
 			return aws.ToString(a.InstanceId) == instanceID && aws.ToString(a.Device) == device &&
 				(a.State == types.VolumeAttachmentStateAttaching || a.State == types.VolumeAttachmentStateAttached)
 		})
-	}) {
-		return nil
 	}
-	return fmt.Errorf("attaching %s to %s as %s: %w", volumeID, instanceID, device, err)
+	err := outlastLag(ctx, func() error {
+		_, refusal := c.ec2().AttachVolume(ctx, &ec2.AttachVolumeInput{VolumeId: &volumeID, InstanceId: &instanceID, Device: &device})
+		return c.unlessDone(ctx, refusal, volumeID, there)
+	}, volumeRefusals...)
+	if err != nil {
+		return fmt.Errorf("attaching %s to %s as %s: %w", volumeID, instanceID, device, err)
+	}
+	return nil
 }
 
-// doneAlready reports whether EC2 refused a change because it had been made, as
-// happens when the answer to an earlier attempt was lost. It looks more than
-// once, since descriptions lag behind changes.
-func (c *Client) doneAlready(ctx context.Context, refusal error, volumeID string, done func([]types.VolumeAttachment) bool) bool {
-	if !hasCode(refusal, "IncorrectState", "InvalidAttachment.NotFound", "VolumeInUse", "InvalidParameterValue") {
-		return false
-	}
-	for _, wait := range []time.Duration{0, 250 * time.Millisecond, time.Second} {
-		if sleep(ctx, wait) != nil {
-			return false
-		}
-		volumes, err := c.describeVolumes(ctx, []string{volumeID})
-		if err != nil || len(volumes) == 0 {
-			return false
-		}
-		if done(volumes[0].Attachments) {
-			return true
+// volumeRefusals are those that the state of a volume or an instance brings
+// about. InvalidParameterValue is the answer for a device that is still taken.
+var volumeRefusals = []string{"IncorrectState", "InvalidAttachment.NotFound", "VolumeInUse", "InvalidParameterValue"}
+
+// unlessDone drops the refusal of a change that has been made, as happens when
+// the answer to an earlier attempt was lost.
+func (c *Client) unlessDone(ctx context.Context, refusal error, volumeID string, done func([]types.VolumeAttachment) bool) error {
+	if hasCode(refusal, volumeRefusals...) {
+		if volumes, err := c.describeVolumes(ctx, []string{volumeID}); err == nil && len(volumes) > 0 && done(volumes[0].Attachments) {
+			return nil
 		}
 	}
-	return false
+	return refusal
 }

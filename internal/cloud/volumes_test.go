@@ -36,7 +36,7 @@ func TestDetachAfterALostAnswer(t *testing.T) {
 	}{
 		"available":        {[]answer{availableVolume}, ""},
 		"detaching":        {[]answer{volumeHeldBy("i-1", "/dev/sdf", "detaching")}, ""},
-		"description lags": {[]answer{attached, availableVolume}, ""},
+		"description lags": {[]answer{attached, attached, attached, attached, attached, availableVolume}, ""},
 		"still attached":   {[]answer{attached}, "detaching vol-1 from i-1"},
 		"no such volume":   {[]answer{{}}, "IncorrectState"},
 	} {
@@ -48,6 +48,7 @@ func TestDetachAfterALostAnswer(t *testing.T) {
 				})
 				wantError(t, client.Detach(t.Context(), "vol-1", "i-1"), c.want)
 				equal(t, "request", fake.calls[0].form.Encode(), "Action=DetachVolume&InstanceId=i-1&Version=2016-11-15&VolumeId=vol-1")
+				equal(t, "attempts", len(fake.callsOf("DetachVolume")), 2)
 			})
 		})
 	}

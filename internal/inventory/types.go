@@ -104,6 +104,8 @@ type Target struct {
 	Group string `json:"group"` // the ARN
 	ByIP  bool   `json:"by_ip,omitempty"`
 	Port  int32  `json:"port,omitempty"`
+	// ServerID is set in a QUIC group, which takes no target without one.
+	ServerID string `json:"server_id,omitempty"`
 	// Problem says why the target is not serving. It is empty for a healthy
 	// one, and where the group has no health to report.
 	Problem  string `json:"-"`
