@@ -11,6 +11,7 @@ import (
 
 	"github.com/rotatord/rotatord/internal/guard"
 	"github.com/rotatord/rotatord/internal/rotation"
+	"github.com/rotatord/rotatord/internal/terraform/source"
 	"github.com/rotatord/rotatord/internal/tfvars"
 )
 
@@ -69,9 +70,14 @@ func (r *Runner) planIn(ctx context.Context, folder *planFolder, req rotation.Pl
 	} else if err != nil {
 		return guard.Plan{}, err
 	}
-	if said.tofu {
+	ephemeral, err := source.HasEphemeralVariables(r.settings.Dir)
+	if err != nil {
+		return guard.Plan{}, err
+	}
+	if said.tofu || ephemeral {
 		// OpenTofu reads the variables again at apply, and wants the planned
-		// values. Terraform before 1.10 refuses to be given any.
+		// values. Terraform needs the ephemeral ones again; before 1.10 it has
+		// none, and refuses to be given any.
 		folder.applyArgs = varArgs
 	}
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"path/filepath"
+	"regexp"
 	"strings"
 
 	"github.com/rotatord/rotatord/internal/guard"
@@ -55,16 +56,14 @@ func (r *Runner) Workspaces(ctx context.Context) ([]string, error) {
 		return nil, err
 	}
 	var names []string
-	for line := range strings.Lines(listed.String()) {
-		// The list ends at a blank line; a remark on TF_WORKSPACE follows.
-		name := strings.TrimSpace(strings.TrimPrefix(line, "*"))
-		if name == "" {
-			break
-		}
-		names = append(names, name)
+	for _, match := range workspaceLine.FindAllStringSubmatch(listed.String(), -1) {
+		names = append(names, match[1])
 	}
 	return names, nil
 }
+
+// workspaceLine tells the list from the warnings and remarks around it.
+var workspaceLine = regexp.MustCompile(`(?m)^[* ] (\S+)$`)
 
 // IsTofu reports whether the binary goes by OpenTofu's name.
 func (r *Runner) IsTofu() bool { return strings.Contains(filepath.Base(r.settings.Binary), "tofu") }

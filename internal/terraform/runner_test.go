@@ -76,6 +76,41 @@ func TestOnlyOpenTofuGetsTheOverrideAgain(t *testing.T) {
 	}
 }
 
+func TestEphemeralVariablesAreGivenToTheApplyAgain(t *testing.T) {
+	for ephemeral, repeated := range map[string]bool{"true": true, "false": false} {
+		f := newFake(t, "", func(o *Options) { o.Settings.VarFiles = []string{"secret.tfvars"} })
+		write(t, f.resolve("main.tf"), "variable \"password\" {\n ephemeral = "+ephemeral+"\n}\nvariable \"other\" {}\n")
+		must(t, f.Apply(t.Context(), f.plan()))
+		if apply := f.calls()[2]; strings.Contains(apply, "-var-file=DIR/secret.tfvars") != repeated {
+			t.Errorf("ephemeral = %s was applied with %s", ephemeral, apply)
+		}
+	}
+}
+
+func TestWorkspacesAreFoundAmongWarnings(t *testing.T) {
+	f := newFake(t, `"workspace list") cat listed ;;`)
+	write(t, f.resolve("listed"), `
+Warning: Deprecated Parameter
+
+  on main.tf line 8, in terraform:
+   8:     dynamodb_table = "locks"
+
+The parameter "dynamodb_table" is deprecated. Use parameter "use_lockfile"
+instead.
+
+  default
+* prod
+
+The active workspace is being overridden using the TF_WORKSPACE environment
+variable.
+`)
+	got, err := f.Workspaces(t.Context())
+	must(t, err)
+	if diff := cmp.Diff([]string{"default", "prod"}, got); diff != "" {
+		t.Error(diff)
+	}
+}
+
 func TestPlanFilesArePrivateAndShortLived(t *testing.T) {
 	f := newFake(t, "")
 	left := func() int {

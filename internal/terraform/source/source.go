@@ -30,12 +30,13 @@ type Module struct {
 	// Imports are the import blocks, whose "to" argument names a resource.
 	Imports []*Block
 
-	root     string
-	backend  string
-	settings []string // the text of the terraform blocks
-	locals   map[string]hcl.Expression
-	outputs  map[string]hcl.Expression
-	files    map[string][]byte
+	root      string
+	backend   string
+	ephemeral bool     // one of its variables is
+	settings  []string // the text of the terraform blocks
+	locals    map[string]hcl.Expression
+	outputs   map[string]hcl.Expression
+	files     map[string][]byte
 }
 
 // Call is a module block.
@@ -76,6 +77,15 @@ func Backend(dir string) (string, error) {
 		return "", err
 	}
 	return root.backend, nil
+}
+
+// HasEphemeralVariables reports whether dir declares a variable that a saved plan leaves out.
+func HasEphemeralVariables(dir string) (bool, error) {
+	root, err := readModule(dir, dir)
+	if err != nil {
+		return false, err
+	}
+	return root.ephemeral, nil
 }
 
 func (m *Module) loadChildren(prefix string, installed map[string]string) {
@@ -190,6 +200,7 @@ func (m *Module) add(b *hcl.Block) {
 		m.Imports = append(m.Imports, &block)
 	case "variable":
 		m.Variables[b.Labels[0]] = true
+		m.ephemeral = m.ephemeral || block.Is("ephemeral", true)
 	case "output":
 		if value := block.attribute("value"); value != nil {
 			m.outputs[b.Labels[0]] = value.Expr
