@@ -98,6 +98,11 @@ func (r *run) execute() (end event.Event) {
 		end.Outcome, end.Message = journal.Refused, excess+"; nothing was changed"
 		end.Next = "rotate " + string(req.Verb) + " " + name
 	}
+	if end.Outcome == journal.Interrupted && end.Rotation != "" {
+		// Whoever reads this in Slack did not send the signal, and need do nothing.
+		end.Message += "\nThe daemon is stopping, and continues the rotation when it starts again."
+		end.Next = "rotatord status " + name
+	}
 	return end
 }
 

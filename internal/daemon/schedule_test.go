@@ -263,6 +263,23 @@ func TestStoppingStartsNothingMore(t *testing.T) {
 	})
 }
 
+func TestAStoppingDaemonSaysThatItWillContinue(t *testing.T) {
+	virtual(t, func(t *testing.T, f *fakeFleets) {
+		f.script = func(_ string, req rotation.Request, sink event.Sink) journal.Outcome {
+			sink(event.Event{Kind: event.Started})
+			<-req.Stop
+			return journal.Interrupted
+		}
+		d := f.begin(fleet("db"))
+		events := order(t, d, "db", control.Order{Verb: rotation.Now})
+		<-events
+		d.drain()
+		if end := <-events; !strings.Contains(end.Message, "continues the rotation") || end.Next != "rotatord status db" {
+			t.Errorf("the run ended with %+v", end)
+		}
+	})
+}
+
 // BenchmarkIdleFleets reports the memory that the daemon, without the engine
 // and the AWS clients, holds for 100 fleets of 10 members after a tick of each.
 func BenchmarkIdleFleets(b *testing.B) {
