@@ -127,7 +127,7 @@ func (a *App) Preview(ctx context.Context, f config.Fleet, req rotation.Request)
 	defer r.close()
 	preview, err := r.engine.Preview(ctx, req)
 	preview.Fleet, preview.Strategy = f.Name, string(f.Rollout.Strategy)
-	preview.Findings, err = r.allFindings(preview.Findings, err)
+	preview.Findings, err = r.allFindings(ctx, preview.Findings, err)
 	return preview, err
 }
 
@@ -138,7 +138,8 @@ func (a *App) Check(ctx context.Context, f config.Fleet) ([]guard.Finding, error
 		return nil, err
 	}
 	defer r.close()
-	return r.allFindings(r.engine.Check(ctx))
+	found, err := r.engine.Check(ctx)
+	return r.allFindings(ctx, found, err)
 }
 
 // refusal is an error that only a person can resolve, and that has changed nothing.

@@ -115,6 +115,25 @@ func asRefusal(err error) error {
 	return err
 }
 
+// surveyWarning says why a report on the checkout may not hold for the next run.
+// It is no error: check is at home on a pull request's branch, and a batch in
+// flight goes on whatever git says.
+func surveyWarning(err error) guard.Finding {
+	f := guard.Finding{
+		Name: guard.GitCheckout, Warning: true,
+		Cause: fmt.Sprintf("this report may rest on old files, as the checkout could not be compared with its remote: %v", err),
+		Fix:   "Make `git fetch` work there for rotatord's user; no batch starts without it",
+	}
+	if behind, ok := errors.AsType[*git.BehindError](err); ok {
+		f.File = behind.Checkout
+		f.Cause = fmt.Sprintf("this report rests on old files: the checkout is behind %s/%s, which a run would fetch first", behind.Remote, behind.Branch)
+		f.Fix = "Run `git pull --ff-only` there while this host is not rotating, and ask again"
+	} else if refused, ok := errors.AsType[*git.RefusalError](err); ok {
+		f.File, f.Cause, f.Fix = refused.Checkout, "a run would refuse this checkout: "+refused.Cause, refused.Fix
+	}
+	return f
+}
+
 // initialised is Terraform in a checkout. Apply needs no init: its plan had one.
 type initialised struct {
 	rotation.Terraform

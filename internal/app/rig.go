@@ -27,7 +27,8 @@ type rig struct {
 	engine   *rotation.Engine
 	store    *journal.Store
 	runner   *terraform.Runner
-	checkout *checkout // nil without a git block
+	repo     *git.Repo // nil without a git block
+	checkout *checkout // likewise
 	close    func()
 }
 
@@ -65,11 +66,11 @@ func (a *App) assemble(ctx context.Context, f config.Fleet) (*rig, error) {
 		Events:    func(event.Event) {},
 	}}
 	if f.Git != nil {
-		repo := git.New(*f.Git, f.Name, varsFile(f), f.Terraform)
-		r.checkout = &checkout{Variables: repo, dir: runner}
+		r.repo = git.New(*f.Git, f.Name, varsFile(f), f.Terraform)
+		r.checkout = &checkout{Variables: r.repo, dir: runner}
 		r.engine.Variables, r.engine.Terraform = r.checkout, initialised{runner, r.checkout}
 		if f.Git.Review {
-			r.engine.Reviewer = reviewer{repo}
+			r.engine.Reviewer = reviewer{r.repo}
 		}
 	}
 	return r, nil
@@ -103,13 +104,18 @@ func (r *rig) backend(ctx context.Context) (terraform.Backend, error) {
 	return backend, err
 }
 
-// allFindings adds, to what the engine found, the refusals that a run would meet outside it.
-func (r *rig) allFindings(found []guard.Finding, err error) ([]guard.Finding, error) {
+// allFindings adds, to what the engine found, what a run would meet outside it.
+func (r *rig) allFindings(ctx context.Context, found []guard.Finding, err error) ([]guard.Finding, error) {
 	if refused, ok := errors.AsType[refusal](err); ok {
 		found, err = append(found, refused.Finding()), nil
 	}
 	if backend, unknown := r.runner.Backend(); unknown == nil && r.store.Shared() && backend.Local {
 		found = append(found, localStateError{r.engine.Fleet.Terraform.Dir}.Finding())
+	}
+	if r.repo != nil && err == nil {
+		if trouble := r.repo.Survey(ctx); trouble != nil {
+			return append(found, surveyWarning(trouble)), ctx.Err()
+		}
 	}
 	return found, err
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/rotatord/rotatord/internal/config"
 	"github.com/rotatord/rotatord/internal/event"
+	"github.com/rotatord/rotatord/internal/guard"
 	"github.com/rotatord/rotatord/internal/journal"
 	"github.com/rotatord/rotatord/internal/rotation"
 	"github.com/rotatord/rotatord/internal/tfvars"
@@ -164,5 +165,28 @@ func TestUncommittedChangesAreRefused(t *testing.T) {
 	end, terraform := s.run(t, rotation.Now)
 	if end.Outcome != journal.Refused || len(end.Findings) != 1 || terraform != "" {
 		t.Errorf("%s (%s) after Terraform %q", end.Outcome, end.Message, terraform)
+	}
+}
+
+func TestReportsWarnOfACheckoutThatARunWouldNotUseAsItIs(t *testing.T) {
+	const commit = "git -c user.name=ops -c user.email=ops@example.com commit -q --allow-empty -m More"
+	for script, want := range map[string]string{
+		"true": "",
+		commit + "; git push -q origin main; git reset -q --hard HEAD~": "behind origin/main",
+		"echo >>main.tf":           "would refuse this checkout: it has uncommitted changes to main.tf",
+		"mv ../origin.git ../away": "could not be compared with its remote",
+	} {
+		s := newSite(t, "")
+		change := exec.Command("sh", "-ec", script)
+		change.Dir = s.fleet.Terraform.Dir
+		must(t, change.Run())
+		r, err := s.assemble(t.Context(), s.fleet)
+		must(t, err)
+		found, err := r.allFindings(t.Context(), nil, nil)
+		r.close()
+		must(t, err)
+		if (len(found) == 0) != (want == "") || len(guard.Errors(found)) > 0 || !strings.Contains(fmt.Sprint(found), want) {
+			t.Errorf("after `%s`: got %v, want a warning with %q", script, found, want)
+		}
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"regexp"
-	"strings"
 
 	"github.com/rotatord/rotatord/internal/tfvars"
 )
@@ -85,14 +84,11 @@ func (c *checkout) offers(ctx context.Context, tip, base string, ch change) bool
 
 // fetchBranch returns the head of a remote branch, or nothing if there is none.
 func (c *checkout) fetchBranch(ctx context.Context, branch string) (string, error) {
-	ref := "refs/heads/" + branch
-	out, err := c.call(ctx, "ls-remote", "--heads", "--", c.Remote, ref)
-	for line := range strings.Lines(out) {
-		if tip, name, _ := strings.Cut(strings.TrimSpace(line), "\t"); name == ref {
-			return tip, c.fetchRef(ctx, ref)
-		}
+	tip, err := c.remoteHead(ctx, branch)
+	if tip == "" {
+		return "", err
 	}
-	return "", err
+	return tip, c.fetchRef(ctx, "refs/heads/"+branch)
 }
 
 var unsafeInRef = regexp.MustCompile(`[^A-Za-z0-9_-]+`)

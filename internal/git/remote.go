@@ -12,6 +12,20 @@ import (
 // errOvertaken means that somebody else pushed first.
 var errOvertaken = errors.New("somebody else pushed first")
 
+var errNoBranch = errors.New("there is no such branch")
+
+// remoteHead asks for the head of a branch, which is empty if there is none, and fetches nothing.
+func (c *checkout) remoteHead(ctx context.Context, branch string) (string, error) {
+	ref := "refs/heads/" + branch
+	out, err := c.call(ctx, "ls-remote", "--heads", "--", c.Remote, ref)
+	for line := range strings.Lines(out) {
+		if tip, name, _ := strings.Cut(strings.TrimSpace(line), "\t"); name == ref {
+			return tip, nil
+		}
+	}
+	return "", err
+}
+
 // fetch returns the head of the fleet's branch at the remote.
 func (c *checkout) fetch(ctx context.Context) (string, error) {
 	if err := c.fetchRef(ctx, "+"+c.branchRef()+":"+c.trackingRef()); err != nil {
