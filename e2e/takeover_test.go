@@ -78,8 +78,14 @@ func TestTakeoverAfterTheHolderIsKilledAtTheLaunch(t *testing.T) {
 	stray := f.member("a").ID
 
 	other.daemon.untilOutput(`"outcome":"busy"`)
-	t.Log(other.run("rotate", "now", "--yes").wantExit(4).wantOutput(fmt.Sprintf("pid %d ", holder.daemon.PID())).Output)
+	holderName := fmt.Sprintf("fleet db for schedule (pid %d ", holder.daemon.PID())
+	t.Log(other.run("rotate", "now", "--yes").wantExit(4).wantOutput(holderName).Output)
 	t.Log(other.run("rotatord", "status").wantExit(0).wantOutput("a: applying", ami, f.original("a").Volumes[0]).Output)
+	// The other host has most likely missed the holder's commits. This one it cannot have.
+	colleague := f.gitClone("colleague")
+	colleague.write("README.md", "Ask the database team first.\n")
+	colleague.gitPush("Add a README")
+	t.Log(other.run("rotate", "plan").wantExit(0).wantOutput("warning git-checkout", "behind origin/main").Output)
 
 	holder.daemon.Kill()
 	launch.Drop()
@@ -92,7 +98,8 @@ func TestTakeoverAfterTheHolderIsKilledAtTheLaunch(t *testing.T) {
 		})
 	})
 	noError(t, other.daemon.Signal(syscall.SIGTERM))
-	t.Log(other.daemon.wait().wantExit(0).wantOutput("releasing state lock", "terminating "+stray, `"outcome":"finished"`).Output)
+	other.daemon.wait().wantExit(0).
+		wantOutput("taking over from "+holderName, "releasing state lock", "terminating "+stray, `"outcome":"finished"`)
 
 	// Each run assumes the role once, so a key stands for a run.
 	acted := proxy.By(proxy.Rotatord, proxy.Terraform).And(proxy.Call.Mutates).And(func(c proxy.Call) bool { return !c.Mentions(store) })

@@ -46,6 +46,12 @@ func (a *App) Run(ctx context.Context, f config.Fleet, req rotation.Request, sin
 		}
 	}()
 
+	if former := lease.TakenFrom(); former != "" {
+		sink(event.Event{
+			Kind: event.Warning, Time: time.Now(), Fleet: f.Name, By: req.By,
+			Message: fmt.Sprintf("taking over from %s, which stopped renewing its lease", former),
+		})
+	}
 	r.engine.Events = sink
 	return r.engine.Run(lease.Context(), req)
 }

@@ -30,10 +30,12 @@ type claim struct {
 type tenure struct {
 	doc  document[claim]
 	mine claim
+	// ousted is the holder whose lease ran out before acquire took it.
+	ousted string
 }
 
 func newTenure(doc document[claim], stateKey, holder string, period time.Duration) *tenure {
-	return &tenure{doc, claim{State: stateKey, Holder: holder, Token: rand.Text(), Period: period}}
+	return &tenure{doc: doc, mine: claim{State: stateKey, Holder: holder, Token: rand.Text(), Period: period}}
 }
 
 // trusted is how long a holder acts after sending a write that succeeded.
@@ -53,6 +55,7 @@ func (t *tenure) acquire(ctx context.Context, waiting []Waiting) (time.Time, err
 	if err != nil {
 		return time.Time{}, err
 	}
+	t.ousted = found.value.Holder
 
 	sent := time.Now()
 	bounded, cancel := context.WithTimeout(ctx, t.trusted())

@@ -180,6 +180,7 @@ func TestOneWatcherTakesOverAfterTheHoldersOwnPeriod(t *testing.T) {
 			}
 		}
 		same(t, len(winners), 1)
+		same(t, winners[0].TakenFrom(), "a")
 		same(t, time.Since(start), period)
 		is(t, context.Cause(lease.Context()), journal.ErrLeaseLost)
 
@@ -194,7 +195,9 @@ func TestOneWatcherTakesOverAfterTheHoldersOwnPeriod(t *testing.T) {
 func TestAReleaseEndsTheWatch(t *testing.T) {
 	withHolder(t, func(t *testing.T, _, b *host, lease *journal.Lease, start time.Time) {
 		time.AfterFunc(time.Second, func() { _ = lease.Release() })
-		ok(t, must(b.store.Lock(t.Context(), "state", "b")).Release())
+		next := must(b.store.Lock(t.Context(), "state", "b"))
+		same(t, next.TakenFrom(), "")
+		ok(t, next.Release())
 		same(t, time.Since(start), 3*time.Second)
 	})
 }

@@ -31,6 +31,14 @@ func (l *Lease) Context() context.Context { return l.ctx }
 // been cancelled. It is safe to repeat. After an error the lease just runs out.
 func (l *Lease) Release() error { return l.release() }
 
+// TakenFrom names the holder who let the lease run out. It is empty if the lease was free.
+func (l *Lease) TakenFrom() string {
+	if t := leaseIn(l.ctx); t != nil {
+		return t.ousted
+	}
+	return ""
+}
+
 // Waiting hears that Lock will watch a holder's lease for up to a period.
 type Waiting func(holder string, period time.Duration)
 
