@@ -147,6 +147,8 @@ type Health struct {
 	Interval time.Duration
 	Passes   int // in a row
 	Checks   []Check
+	// IgnoreTargetGroups names groups in which a sound member may be unhealthy, such as a leader's.
+	IgnoreTargetGroups []string
 }
 
 // Check has exactly one of HTTP, TCP, Command and SSM.

@@ -14,6 +14,8 @@ func readHealth(s *section) Health {
 		Timeout:  setting(s, "timeout", 10*time.Minute, positiveDuration),
 		Interval: setting(s, "interval", 5*time.Second, positiveDuration),
 		Passes:   setting(s, "passes", 2, atLeast(1)),
+
+		IgnoreTargetGroups: list(s, "ignore_target_groups", nonEmpty),
 	}
 	if len(*s.problems) == faults && int64(h.Passes-1) > int64(h.Timeout/h.Interval) {
 		s.reject("timeout", fmt.Sprintf("%s is too short for %d passes %s apart, so every batch would fail; raise it", h.Timeout, h.Passes, h.Interval))

@@ -1,7 +1,10 @@
 // Package inventory joins Terraform state with live EC2 into members and their volumes.
 package inventory
 
-import "time"
+import (
+	"strings"
+	"time"
+)
 
 // State is the part of a Terraform state that rotatord reads. It holds no secrets.
 type State struct {
@@ -110,6 +113,14 @@ type Target struct {
 	// one, and where the group has no health to report.
 	Problem  string `json:"-"`
 	Draining bool   `json:"-"`
+}
+
+// GroupName returns the name in the group's ARN, which ends in targetgroup/NAME/ID.
+func (t Target) GroupName() string {
+	if parts := strings.Split(t.Group, "/"); len(parts) == 3 {
+		return parts[1]
+	}
+	return t.Group
 }
 
 // Member is one place in a fleet. Its key outlives its instances.

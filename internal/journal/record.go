@@ -51,6 +51,8 @@ type Rotation struct {
 	Batches int       `json:"batches"` // finished
 	Undone  int       `json:"undone,omitempty"`
 	Rotated []Rotated `json:"rotated,omitempty"`
+	// Setbacks counts the attempts since the last finished batch that stopped a member in vain.
+	Setbacks int `json:"setbacks,omitempty"`
 	// Unproven says that something has changed since a full plan last showed convergence.
 	Unproven bool  `json:"unproven,omitempty"`
 	Approved bool  `json:"approved,omitempty"`
@@ -121,6 +123,8 @@ type LaunchSpec struct {
 	AMI    string            `json:"ami"`
 	Subnet string            `json:"subnet,omitempty"`
 	Tags   map[string]string `json:"tags,omitempty"`
+	// Disks lists the devices of its inline disks.
+	Disks []string `json:"disks,omitempty"`
 }
 
 // Rotated is a member whose batch has finished.

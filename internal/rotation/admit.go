@@ -79,19 +79,23 @@ func (r *run) load(ctx context.Context) (lost bool, err error) {
 // itself, and lifts a pause when a person asks for the fleet to move.
 func (r *run) grantWish(ctx context.Context) error {
 	wish := r.seen.Wish
+	var kept journal.Wish
 	if r.rot != nil && wish.Rotation == r.rot.ID && r.req.Verb != Rollback && r.req.Verb != Cancel {
 		switch {
+		case wish.Cancel && r.req.Verb == Resume && r.rot.Batch != nil:
+			// A rotation ends only between batches, and this is how it gets there.
+			kept = journal.Wish{Cancel: true, Rotation: wish.Rotation, By: wish.By}
 		case wish.Cancel:
 			r.req.Verb, r.req.By = Cancel, wish.By
 		case wish.Resume:
 			r.req.Verb = Resume
 		}
 	}
-	if r.req.Verb != Resume || wish == (journal.Wish{}) {
+	if r.req.Verb != Resume || wish == kept {
 		return nil
 	}
-	r.seen.Wish = journal.Wish{}
-	return r.Journal.SetWish(ctx, journal.Wish{})
+	r.seen.Wish = kept
+	return r.Journal.SetWish(ctx, kept)
 }
 
 // held answers the requests that need neither Terraform nor AWS.

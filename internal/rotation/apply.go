@@ -170,7 +170,7 @@ func (r *run) holdNoData(ctx context.Context, ids []string) error {
 		for _, id := range ids {
 			for _, disk := range live[id].Disks {
 				// An original's other disks were vetted. Another instance is minutes old, and has what its AMI brought.
-				unvetted := originals[id] && !disposable[disk.VolumeID] && !r.salvaging()
+				unvetted := originals[id] && !disposable[disk.VolumeID]
 				if live[id].Alive() && (data[disk.VolumeID] || unvetted) {
 					return fmt.Sprintf("%s to leave %s (%s), which must not be destroyed with it attached", disk.VolumeID, id, disk.Device), nil
 				}

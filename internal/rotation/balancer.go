@@ -9,8 +9,11 @@ import (
 	"github.com/rotatord/rotatord/internal/inventory"
 )
 
-// drainTimeout is a little over the longest deregistration delay that a target group can have.
-const drainTimeout = 65 * time.Minute
+const (
+	// drainTimeout is a little over the longest deregistration delay that a target group can have.
+	drainTimeout = 65 * time.Minute
+	listingLag   = 5 * time.Second
+)
 
 // drain takes the leaving instances out of their target groups, and waits until
 // their connections have ended. The provider would deregister without waiting.
@@ -28,7 +31,13 @@ func (r *run) drain(ctx context.Context) error {
 	if err := r.eachTarget(ctx, postings, "deregistering", r.Cloud.Deregister); err != nil {
 		return err
 	}
-	return r.await(ctx, drainTimeout, func() (string, error) {
+	if b.Undo != "" {
+		// A new instance may have joined so recently that it is not listed yet, which would pass for drained.
+		if err := r.Clock.Sleep(ctx, listingLag); err != nil {
+			return err
+		}
+	}
+	err := r.await(ctx, drainTimeout, func() (string, error) {
 		targets, err := r.Cloud.Targets(ctx, mapped(postings, func(p posting) inventory.Instance { return p.instance }))
 		var pending []string
 		for _, p := range postings {
@@ -38,6 +47,10 @@ func (r *run) drain(ctx context.Context) error {
 		}
 		return waitFor(pending, "to drain"), err
 	})
+	if err != nil {
+		return err
+	}
+	return r.stillSpared(ctx)
 }
 
 // register puts instances into the target groups that their members were in.

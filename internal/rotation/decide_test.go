@@ -145,16 +145,31 @@ func TestChooseTarget(t *testing.T) {
 	}
 }
 
-func TestAStrayIsKnownByMoreThanItsAMI(t *testing.T) {
-	tags := map[string]string{"Name": "db-a"}
-	launch := func(tags map[string]string) []journal.Launch {
-		return []journal.Launch{{Specs: []journal.LaunchSpec{{AMI: "new", Tags: tags}}}}
-	}
-	tagged, bare := inventory.Instance{AMI: "new", Tags: tags}, inventory.Instance{AMI: "new"}
-	if !vouchedFor(tagged, launch(tags)) || !vouchedFor(bare, launch(nil)) {
-		t.Error("an instance with the planned tags does not count")
-	}
-	if vouchedFor(tagged, launch(nil)) {
-		t.Error("an instance counts although the plan says nothing of its tags")
+func TestAStrayHasNothingButWhatItsLaunchGaveIt(t *testing.T) {
+	type tags = map[string]string
+	name := tags{"Name": "db-a"}
+	for _, c := range []struct {
+		what         string
+		planned, has tags
+		disk         string
+		want         bool
+	}{
+		{"the planned tags", name, name, "", true},
+		{"no tags, as planned", nil, nil, "", true},
+		{"a tag from AWS", name, tags{"Name": "db-a", "aws:ec2launchtemplate:id": "lt-1"}, "", true},
+		{"its inline disk", name, name, "/dev/xvdb", true},
+		{"its image's disk", name, name, "/dev/sdc", true},
+		{"tags that the plan did not know", nil, name, "", false},
+		{"one more tag", name, tags{"Name": "db-a", "Owner": "another team"}, "", false},
+		{"another disk", name, name, "/dev/sdz", false},
+	} {
+		in := inventory.Instance{AMI: "new", Tags: c.has}
+		if c.disk != "" {
+			in.Disks = []inventory.Disk{{Device: c.disk, DeleteOnTermination: true}}
+		}
+		launches := []journal.Launch{{Specs: []journal.LaunchSpec{{AMI: "new", Tags: c.planned, Disks: []string{"/dev/sdb"}}}}}
+		if got := vouchedFor(in, launches, []string{"/dev/sdc"}); got != c.want {
+			t.Errorf("an instance with %s counts as a stray: %t, want %t", c.what, got, c.want)
+		}
 	}
 }

@@ -97,7 +97,7 @@ func (r *run) drive(ctx context.Context) result {
 	}
 	for {
 		if err := r.look(ctx); err != nil {
-			return r.stumble(ctx, err)
+			return r.blinded(ctx, err)
 		}
 		if r.setback != nil && r.rot.Batch == nil && wanted(r.Fleet, r.rot, r.seen).Equal(r.seen.Values) {
 			return r.end(ctx, *r.setback)

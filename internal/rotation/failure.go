@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -87,7 +88,7 @@ func react(f config.Fleet, r *journal.Rotation, o Observed, step journal.Step, k
 		return reaction{outcome: outcome}
 	}
 	c := courseOf(b)
-	early := !c.reached(step, StepAfterAttach) && step != StepFinish && intact(b, o.Fleet)
+	early := !c.reached(step, StepHealth) && step != StepAfterAttach && step != StepFinish && intact(b, o.Fleet)
 	// Before an original is gone, a replacing apply has not got as far as the image.
 	blamesImage := kind == badImage || kind == applyFailed && (step == StepLaunch || !early)
 	switch {
@@ -96,7 +97,14 @@ func react(f config.Fleet, r *journal.Rotation, o Observed, step journal.Step, k
 	case kind == badImage:
 		return reaction{outcome: journal.Halted} // there is an instance to inspect
 	}
+	if early && r.Setbacks > 0 && anyStopped(b) {
+		outcome = journal.Halted // or the daemon's retries would restart the member for ever
+	}
 	return reaction{undo: early, outcome: outcome}
+}
+
+func anyStopped(b *journal.Batch) bool {
+	return slices.ContainsFunc(b.Moves, func(m journal.Move) bool { return !m.Stopped.IsZero() })
 }
 
 const (
@@ -117,6 +125,10 @@ func (r *run) recoverFrom(ctx context.Context, step journal.Step, err error) *re
 	if errors.Is(err, tfvars.ErrStale) && r.rejections < staleTries {
 		r.rejections++
 		r.configChanged()
+		r.warn("somebody else changed the files first; going on from their change")
+		if b := r.rot.Batch; b != nil && b.Undo == "" && b.Done == "" && !b.Touched {
+			r.rot.Batch = nil // nothing is under way yet, so the new code can still go through the checks
+		}
 		return nil
 	}
 	if r.final(ctx, err) {
@@ -138,7 +150,7 @@ func (r *run) recoverFrom(ctx context.Context, step journal.Step, err error) *re
 		return new(r.stumble(ctx, err))
 	}
 	if lookErr := r.look(ctx); lookErr != nil {
-		return new(r.stumble(ctx, errors.Join(err, lookErr)))
+		return new(r.blinded(ctx, errors.Join(err, lookErr)))
 	}
 
 	do := react(r.Fleet, r.rot, r.seen, step, kind)
@@ -167,6 +179,29 @@ func (r *run) recoverFrom(ctx context.Context, step journal.Step, err error) *re
 		return new(r.stumble(ctx, err))
 	}
 	return nil
+}
+
+// blinded ends a run that can no longer see the fleet. If only the backend is
+// down, originals need not wait for it: putting them back takes nothing but EC2.
+// A surge moves its volumes without the backend, so it is never stranded by one.
+func (r *run) blinded(ctx context.Context, cause error) result {
+	b := r.rot.Batch
+	if b == nil || !b.Touched || b.Strategy == config.Surge || r.final(ctx, cause) {
+		return r.stumble(ctx, cause)
+	}
+	r.state = new(r.seen.Fleet.State)
+	if r.lookAtFleet(ctx) == nil && intact(b, r.seen.Fleet) && (b.Undo == "" || b.Done == "") {
+		if b.Undo == "" {
+			r.undo(cause.Error())
+		}
+		if err := r.take(ctx, Decision{Step: StepReinstate}); err != nil {
+			cause = fmt.Errorf("%w; %s failed too: %w", cause, Describe(StepReinstate), err)
+		} else if err := r.save(ctx); err != nil {
+			cause = errors.Join(cause, err)
+		}
+	}
+	r.state = nil
+	return r.stumble(ctx, cause)
 }
 
 // final reports whether an error forbids every further action, undoing included.
@@ -212,6 +247,9 @@ func (r *run) undo(reason string) {
 				b.Moves[i].Stopped = r.Clock.Now()
 			}
 		}
+	}
+	if anyStopped(b) {
+		r.rot.Setbacks++
 	}
 	b.Undo, b.Doing, b.Done = reason, "", ""
 	r.dropPlan()

@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/rotatord/rotatord/internal/config"
-	"github.com/rotatord/rotatord/internal/guard"
 	"github.com/rotatord/rotatord/internal/inventory"
 )
 
@@ -61,7 +60,7 @@ func (r *run) examine(ctx context.Context, patients []patient) (map[string]strin
 	var checks []func() error
 	for i, p := range patients {
 		p.Instance = live[p.Instance.ID]
-		if found[i] = problemOf(p, impaired[p.Instance.ID], targets[p.Instance.ID]); found[i] == "" {
+		if found[i] = problemOf(p, impaired[p.Instance.ID], targets[p.Instance.ID], r.Fleet.Health.IgnoreTargetGroups); found[i] == "" {
 			checks = append(checks, func() error {
 				if err := r.Probes.Check(ctx, p.Subject); err != nil {
 					found[i] = err.Error()
@@ -86,8 +85,23 @@ func (r *run) examine(ctx context.Context, patients []patient) (map[string]strin
 	return problems, nil
 }
 
+// lastingProblems keeps the members that fail several rounds in a row. One lost
+// probe must not make a member that serves count as one that is out already.
+func (r *run) lastingProblems(ctx context.Context, patients []patient) (map[string]string, error) {
+	for round := 1; ; round++ {
+		problems, err := r.examine(ctx, patients)
+		if err != nil || len(problems) == 0 || round >= max(2, r.Fleet.Health.Passes) {
+			return problems, err
+		}
+		patients = filtered(patients, func(p patient) bool { return problems[p.Member] != "" })
+		if err := r.Clock.Sleep(ctx, r.Fleet.Health.Interval); err != nil {
+			return nil, err
+		}
+	}
+}
+
 // problemOf applies the checks that every fleet has.
-func problemOf(p patient, impaired string, targets []inventory.Target) string {
+func problemOf(p patient, impaired string, targets []inventory.Target, ignored []string) string {
 	if problem := attachmentProblem(p.Instance, p.VolumeIDs); problem != "" {
 		return problem
 	}
@@ -96,12 +110,12 @@ func problemOf(p patient, impaired string, targets []inventory.Target) string {
 	}
 	for _, t := range p.groups {
 		if !listed(targets, t) {
-			return "it is not in target group " + t.Group
+			return "it is not in target group " + t.GroupName()
 		}
 	}
 	for _, t := range targets {
-		if t.Problem != "" {
-			return fmt.Sprintf("target group %s: %s", t.Group, t.Problem)
+		if t.Problem != "" && !slices.Contains(ignored, t.GroupName()) {
+			return t.Problem
 		}
 	}
 	return ""
@@ -160,107 +174,6 @@ func (r *run) awaitHealthy(ctx context.Context, passes int, round func() (map[st
 	}
 }
 
-// awaitFleet waits until every member outside the batch is healthy.
-func (r *run) awaitFleet(ctx context.Context, passes int) error {
-	patients := r.otherPatients()
-	sick, err := r.awaitHealthy(ctx, passes, func() (map[string]string, error) { return r.examine(ctx, patients) })
-	if sick != "" {
-		return stuck(fmt.Errorf("no member may be taken out while others are unhealthy, and these still are after %s: %s", r.Fleet.Health.Timeout, sick))
-	}
-	return err
-}
-
-// gate decides whether the fleet can spare another batch.
-func (r *run) gate(ctx context.Context) error {
-	// No push, no batch.
-	if err := r.publish(ctx); err != nil {
-		return err
-	}
-	// Only once, or a busy repository would keep the rotation rehearsing for ever.
-	if !r.synced {
-		if err := r.sync(ctx); err != nil || !r.seen.Cleared {
-			return err
-		}
-	}
-	if err := r.lookAfresh(ctx); err != nil {
-		return err
-	}
-	r.seen.Sick = nil
-	if r.rot.Back || len(r.rot.Only) > 0 {
-		// A rollback, or --member, is how sick members get well, and taking them out costs nothing.
-		problems, err := r.examine(ctx, r.otherPatients())
-		if err != nil {
-			return err
-		}
-		for _, m := range slices.Concat(partition(r.Fleet, r.rot, r.seen)...) {
-			if problems[m.Key] != "" {
-				r.seen.Sick = append(r.seen.Sick, m.Key)
-			}
-		}
-	}
-	if len(r.seen.Sick) == 0 {
-		if err := r.awaitFleet(ctx, r.Fleet.Health.Passes); err != nil {
-			return err
-		}
-	}
-	// Asked before every batch, since the last one may have changed the leader.
-	if err := r.findLast(ctx); err != nil {
-		return err
-	}
-	r.seen.Gated = true
-	return nil
-}
-
-func (r *run) findLast(ctx context.Context) (err error) {
-	if len(r.Fleet.Rollout.LastCommand) == 0 {
-		return nil
-	}
-	if r.seen.Last, err = r.Probes.Last(ctx); err == nil {
-		for _, key := range r.seen.Last {
-			if _, ok := r.seen.Fleet.Member(key); !ok {
-				err = fmt.Errorf("last_command printed %q, which is not the key of a member", key)
-			}
-		}
-	}
-	if err != nil && r.rot.Back && ctx.Err() == nil {
-		r.warn(fmt.Sprintf("rolling back without last_command: %v", err))
-		return nil
-	}
-	return err
-}
-
-// recheck is the last look before members are taken out: planning or launching
-// has taken a while since the gate. A surge's new instances must be up, too.
-func (r *run) recheck(ctx context.Context) error {
-	b := r.rot.Batch
-	if b.Strategy == config.Surge {
-		twins := arriving(b, r.seen.Fleet)
-		sick, err := r.awaitHealthy(ctx, 1, func() (map[string]string, error) {
-			impaired, err := r.Cloud.Impaired(ctx, instanceIDs(twins))
-			problems := map[string]string{}
-			for _, p := range twins {
-				if problem := impaired[p.instance.ID]; problem != "" {
-					problems[p.move.Key] = p.instance.ID + ": " + problem
-				}
-			}
-			return problems, err
-		})
-		if sick != "" {
-			return unwell(fmt.Errorf("the new instances did not come up within %s: %s", r.Fleet.Health.Timeout, sick))
-		} else if err != nil {
-			return err
-		}
-	}
-	// Once one member of the batch is down, the way back to a whole fleet is forward.
-	if out := leaving(b, r.seen.Fleet); !b.Sick && len(serving(out)) == len(b.Moves) {
-		if err := r.awaitFleet(ctx, 1); err != nil {
-			return err
-		}
-	}
-	r.seen.Prepared = true
-	return nil
-}
-
 // health waits for the batch's members.
 func (r *run) health(ctx context.Context) error {
 	patients := r.batchPatients()
@@ -303,34 +216,6 @@ func (r *run) bake(ctx context.Context) error {
 		}
 	}
 	return nil
-}
-
-// unhealthyFindings names the members that would stop the first gate. It gives
-// a member that is only flapping a few rounds.
-func (r *run) unhealthyFindings(ctx context.Context) ([]guard.Finding, error) {
-	named := setOf(r.rot.Only)
-	patients := filtered(r.otherPatients(), func(p patient) bool { return !named[p.Member] || p.Instance.AMI == r.rot.Target })
-	for round := 1; ; round++ {
-		problems, err := r.examine(ctx, patients)
-		if err != nil {
-			return nil, err
-		}
-		patients = slices.DeleteFunc(patients, func(p patient) bool { return problems[p.Member] == "" })
-		if len(patients) == 0 || round >= r.Fleet.Health.Passes {
-			return mapped(patients, func(p patient) guard.Finding {
-				m, _ := r.seen.Fleet.Member(p.Member)
-				return guard.Finding{
-					Name: guard.MemberUnhealthy, Address: m.Address,
-					Cause:   fmt.Sprintf("member %s is out of service already, so no other can be spared: %s", p.Member, problems[p.Member]),
-					Fix:     "Repair it, replace it first with --member, or leave it out in the fleet's rollout block, where it stays pinned",
-					Snippet: fmt.Sprintf("skip = [%q]", p.Member),
-				}
-			}), nil
-		}
-		if err := r.Clock.Sleep(ctx, r.Fleet.Health.Interval); err != nil {
-			return nil, err
-		}
-	}
 }
 
 // hook runs one point's hooks on each instance in turn. In a rollback a failure

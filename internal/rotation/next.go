@@ -114,6 +114,8 @@ func nextInBatch(f config.Fleet, r *journal.Rotation, o Observed) Decision {
 	want := wanted(f, r, o)
 
 	switch {
+	case edited(r, o.Values) && b.Undo != "" && courseOf(b).reached(StepReinstate, step):
+		// Putting the originals back does not depend on tfvars.
 	case edited(r, o.Values) && (!b.Touched || !want.Equal(r.Written)):
 		// With members out of service and nothing to write, the batch goes on:
 		// the guard judges the edit like any other change.

@@ -42,7 +42,7 @@ func (r *run) finish() {
 		rot.Undone++
 		return
 	}
-	rot.Batches++
+	rot.Batches, rot.Setbacks = rot.Batches+1, 0
 	rot.Rotated = append(rot.Rotated, done.Members...)
 	done.Done = len(rot.Rotated)
 	r.emit(done)

@@ -35,9 +35,12 @@ func (r *run) openRollback(ctx context.Context) (*result, error) {
 	back := r.newRotation(last.Target, last.Previous)
 	back.Back, back.From = true, map[string]string{}
 	// One move to a target can take several rotations, if some were cancelled.
-	for _, e := range history {
+	for _, e := range slices.Backward(history) {
+		if e.Target != last.Target {
+			break
+		}
 		for _, m := range e.Rotated {
-			if m.ToAMI == last.Target {
+			if m.ToAMI == last.Target && back.From[m.Key] == "" {
 				back.From[m.Key] = m.FromAMI
 			}
 		}
@@ -124,9 +127,17 @@ func (r *run) launchable(ctx context.Context, amis map[string]string) error {
 	if len(keys) == 0 {
 		return nil
 	}
+	fix := "Move to another image instead: `rotate now %[1]s --ami ID`"
+	switch {
+	case len(r.relaunched()) > 0 && slices.ContainsFunc(arriving(r.rot.Batch, r.seen.Fleet), func(p posting) bool { return !p.instance.Alive() }):
+		fix = "Go forward with `rotate resume %[1]s`. If the target cannot be launched either, set another AMI in tfvars, " +
+			"apply a plan that makes only the absent member, and run `rotate cancel %[1]s`"
+	case r.opened || r.superseded != nil:
+		fix = "End the rotation with `rotate cancel %[1]s`, and move to another image: `rotate now %[1]s --ami ID`"
+	}
 	return refusal{{
 		Name:  guard.RollbackImpossible,
 		Cause: fmt.Sprintf("%s ran %s, which can no longer be launched", list(keys), list(distinct(mapped(keys, func(key string) string { return amis[key] })))),
-		Fix:   fmt.Sprintf("Move to another image instead: `rotate now %s --ami ID`", r.Fleet.Name),
+		Fix:   fmt.Sprintf(fix, r.Fleet.Name),
 	}}
 }

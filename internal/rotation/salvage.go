@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -123,6 +122,11 @@ func (r *run) displaced(plan guard.Plan) (moves []journal.Move, loose []string) 
 				move.Volumes = append(slices.Clip(move.Volumes), a)
 			}
 		}
+		// A salvage passes no checks, so the only live instance that it may replace
+		// is a failed launch: one that has no disk, while volumes wait for it.
+		if m.Tainted && m.Instance.Alive() && (len(m.Instance.Disks) > 0 || len(missing[""]) == 0) {
+			return nil, nil
+		}
 		whole := m.Instance.Alive() && !m.Tainted
 		unpinned := hasPins(r.Fleet) && values.New != "" && values.AMI(m.Key) != m.Instance.AMI
 		if slices.Contains(r.Fleet.Rollout.Skip, m.Key) || whole && !unpinned && len(missing[m.Instance.ID]) == 0 {
@@ -164,9 +168,7 @@ func (r *run) refuseStrays(ctx context.Context, b *journal.Batch) error {
 		case current(m, r.seen.Fleet).Alive():
 		case b.Strategy == config.Surge:
 			// No plan can be made, but a twin is tagged like its original.
-			tags := maps.Clone(original.Tags)
-			maps.DeleteFunc(tags, func(key, _ string) bool { return strings.HasPrefix(key, "aws:") })
-			specs = append(specs, journal.LaunchSpec{AMI: r.seen.Values.New, Subnet: original.Subnet, Tags: tags})
+			specs = append(specs, journal.LaunchSpec{AMI: r.seen.Values.New, Subnet: original.Subnet, Tags: ownTags(original)})
 		default:
 			c, _ := r.untouched.Find(m.Address)
 			specs = append(specs, launchSpecs([]guard.Change{c})...)

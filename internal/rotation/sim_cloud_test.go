@@ -55,6 +55,7 @@ type cloud struct {
 	snapshots  []rotation.Snapshot
 	withdrawn  []string                    // deregistered AMIs
 	extraDisks map[string][]inventory.Disk // that Terraform does not know of, by instance
+	standbys   map[string]string           // what the target group says of sound members, by key
 }
 
 func (c *cloud) instance(id string) *instance {
@@ -308,7 +309,7 @@ func (w *world) Targets(ctx context.Context, of []inventory.Instance) (map[strin
 	for _, in := range of {
 		switch w.instance(in.ID).target.at(shown) {
 		case "healthy":
-			targets[in.ID] = []inventory.Target{{Group: group}}
+			targets[in.ID] = []inventory.Target{{Group: group, Problem: w.standbys[in.Tags["Name"]]}}
 		case "draining":
 			targets[in.ID] = []inventory.Target{{Group: group, Draining: true, Problem: "draining"}}
 		}

@@ -24,7 +24,7 @@ import (
 const (
 	oldAMI    = "ami-old"
 	targetAMI = "ami-new"
-	group     = "arn:group"
+	group     = "arn:targetgroup/db/1"
 )
 
 // form is how a configuration takes its AMI.
@@ -102,6 +102,7 @@ type world struct {
 	inFlight         []string // the batch, remembered past a lost journal
 	broken           error    // the first promise that was broken
 	afterEffect      func(what string)
+	rewire           func(*rotation.Engine) // swaps in parts that fail in ways of their own
 }
 
 type line struct {
@@ -154,7 +155,11 @@ func (w *world) run(req rotation.Request) event.Event {
 	w.log("$ rotate %s %s", string(req.Verb), req.AMI)
 	before := w.footprint()
 
-	ended := w.engine().Run(ctx, req)
+	engine := w.engine()
+	if w.rewire != nil {
+		w.rewire(engine)
+	}
+	ended := engine.Run(ctx, req)
 
 	w.log("= %s: %s", string(ended.Outcome), ended.Message)
 	switch w.died = ctx.Err() != nil; {

@@ -96,11 +96,11 @@ var (
 		},
 		prepare: StepPlan, commit: StepApply,
 	}
-	// Traffic returns as soon as the volumes are there, without waiting for Terraform.
+	// Traffic returns, and after_attach may mount the data, without waiting for Terraform.
 	surgeCourse = course{
 		steps: []journal.Step{
 			StepRehearse, StepPark, StepLaunch, StepRecheck, StepDrain, StepBeforeStop, StepCutover, StepJoin,
-			StepAdopt, StepAfterAttach, StepHealth, StepAfterHealthy, StepBake, StepRetire, StepSweep,
+			StepAfterAttach, StepAdopt, StepHealth, StepAfterHealthy, StepBake, StepRetire, StepSweep,
 		},
 		prepare: StepRecheck, commit: StepCutover,
 	}

@@ -3,7 +3,9 @@ package rotation
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/rotatord/rotatord/internal/guard"
@@ -34,7 +36,7 @@ func launchSpecs(changes []guard.Change) []journal.LaunchSpec {
 	var specs []journal.LaunchSpec
 	for _, c := range changes {
 		if c.Type == guard.InstanceType && (c.Action == guard.Create || c.Action == guard.Replace) {
-			specs = append(specs, journal.LaunchSpec{AMI: c.After.AMI, Subnet: c.After.Subnet, Tags: c.After.Tags})
+			specs = append(specs, journal.LaunchSpec{AMI: c.After.AMI, Subnet: c.After.Subnet, Tags: c.After.Tags, Disks: c.After.InlineDisks})
 		}
 	}
 	return specs
@@ -61,12 +63,25 @@ func matches(in inventory.Instance, spec journal.LaunchSpec) bool {
 	return !scaled && in.AMI == spec.AMI && (spec.Subnet == "" || in.Subnet == spec.Subnet)
 }
 
-// vouchedFor reports whether more than an AMI and a subnet ties an instance to
-// a launch. A plan has no tags at all if a single one is unknown.
-func vouchedFor(in inventory.Instance, launches []journal.Launch) bool {
-	return len(in.Tags) == 0 || slices.ContainsFunc(launches, func(l journal.Launch) bool {
-		return slices.ContainsFunc(l.Specs, func(s journal.LaunchSpec) bool { return len(s.Tags) > 0 && matches(in, s) })
+// vouchedFor reports whether an instance has nothing but what a launch would have
+// given it. Members may share their tags with a whole account, and a plan has
+// no tags at all if a single one is unknown.
+func vouchedFor(in inventory.Instance, launches []journal.Launch, imageDisks []string) bool {
+	return slices.ContainsFunc(launches, func(l journal.Launch) bool {
+		return slices.ContainsFunc(l.Specs, func(s journal.LaunchSpec) bool {
+			foreign := func(d inventory.Disk) bool {
+				return !slices.ContainsFunc(slices.Concat(s.Disks, imageDisks), func(device string) bool { return inventory.SameDevice(device, d.Device) })
+			}
+			return matches(in, s) && len(ownTags(in)) == len(s.Tags) && !slices.ContainsFunc(in.Disks, foreign)
+		})
 	})
+}
+
+// ownTags leaves out the tags that AWS adds.
+func ownTags(in inventory.Instance) map[string]string {
+	tags := maps.Clone(in.Tags)
+	maps.DeleteFunc(tags, func(key, _ string) bool { return strings.HasPrefix(key, "aws:") })
+	return tags
 }
 
 // unrecorded keeps the instances that the state does not have.
@@ -108,11 +123,15 @@ func (r *run) sweep(ctx context.Context) error {
 		if slices.ContainsFunc(in.Disks, func(d inventory.Disk) bool { return !ours[d.VolumeID] && (data[d.VolumeID] || !d.DeleteOnTermination) }) {
 			continue
 		}
+		ami, err := r.image(ctx, in.AMI)
+		if err != nil {
+			return err
+		}
 		switch {
 		case slices.ContainsFunc(in.Disks, func(d inventory.Disk) bool { return ours[d.VolumeID] }):
 			holding = append(holding, in.ID)
-		case !vouchedFor(in, b.Launches):
-			r.warn(fmt.Sprintf("%s may be a stray of an interrupted apply, but the plan had no tags to prove it; terminate it if it is one", in.ID))
+		case !vouchedFor(in, b.Launches, ami.Devices):
+			r.warn(fmt.Sprintf("%s may be a stray of an interrupted apply, but it has tags or disks that the plan did not show; terminate it if it is one", in.ID))
 			continue
 		}
 		strays = append(strays, in.ID)

@@ -135,7 +135,17 @@ func (r *run) reinstate(ctx context.Context) error {
 	if err := r.awaitPower(ctx, instanceIDs(originals), inventory.Running); err != nil {
 		return err
 	}
-	return r.register(ctx, originals)
+	if err := r.register(ctx, originals); err != nil {
+		return err
+	}
+	// The hook may be what mounts the data, so it does not wait for Terraform.
+	if err := r.hook(ctx, config.AfterAttach, restarted(originals)); err != nil {
+		return err
+	}
+	for _, p := range originals {
+		p.move.Stopped = time.Time{}
+	}
+	return nil
 }
 
 // settle waits until none of the instances is on its way down.
