@@ -125,6 +125,7 @@ func (a *App) Preview(ctx context.Context, f config.Fleet, req rotation.Request)
 		return rotation.Preview{}, err
 	}
 	defer r.close()
+	r.engine.Probes = r.probes.ReadOnly()
 	preview, err := r.engine.Preview(ctx, req)
 	preview.Fleet, preview.Strategy = f.Name, string(f.Rollout.Strategy)
 	preview.Findings, err = r.allFindings(ctx, preview.Findings, err)
@@ -138,6 +139,7 @@ func (a *App) Check(ctx context.Context, f config.Fleet) ([]guard.Finding, error
 		return nil, err
 	}
 	defer r.close()
+	r.engine.Probes = r.probes.ReadOnly()
 	found, err := r.engine.Check(ctx)
 	return r.allFindings(ctx, found, err)
 }

@@ -25,6 +25,7 @@ import (
 // rig is a fleet's engine, and the parts of it that locking needs.
 type rig struct {
 	engine   *rotation.Engine
+	probes   *health.Probes
 	store    *journal.Store
 	runner   *terraform.Runner
 	repo     *git.Repo // nil without a git block
@@ -53,13 +54,14 @@ func (a *App) assemble(ctx context.Context, f config.Fleet) (*rig, error) {
 	}
 
 	client := cloud.New(cfg)
-	r := &rig{store: store, runner: runner, close: release, engine: &rotation.Engine{
+	probes := health.New(f, a.settings.Dir, client)
+	r := &rig{probes: probes, store: store, runner: runner, close: release, engine: &rotation.Engine{
 		Fleet:     f,
 		Terraform: runner,
 		Cloud:     client,
 		Variables: varsFile(f),
 		Finder:    image.NewFinder(f.Image, client, time.Now),
-		Probes:    health.New(f, a.settings.Dir, client),
+		Probes:    probes,
 		Inspector: check.New(f, client, runner),
 		Journal:   store.Fleet(f.Name),
 		Clock:     rotation.SystemClock{},

@@ -5,6 +5,7 @@ package health
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -34,6 +35,14 @@ var _ rotation.Probes = (*Probes)(nil)
 // New returns the probes of a fleet, whose local commands run in dir.
 func New(fleet config.Fleet, dir string, remote Remote) *Probes {
 	return &Probes{fleet: fleet, dir: dir, remote: remote}
+}
+
+// ReadOnly returns the probes without the ssm checks. Run Command is a root shell
+// on the member, which no role that only reads can be given.
+func (p *Probes) ReadOnly() *Probes {
+	fleet := p.fleet
+	fleet.Health.Checks = slices.DeleteFunc(slices.Clone(fleet.Health.Checks), func(c config.Check) bool { return len(c.SSM) > 0 })
+	return New(fleet, p.dir, p.remote)
 }
 
 // Check runs every check once, and returns the first that fails.

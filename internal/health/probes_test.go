@@ -76,6 +76,15 @@ func TestACommandRunsBesideTheSettingsWithTheMemberInItsEnvironment(t *testing.T
 	}
 }
 
+func TestReadOnlyProbesLeaveOutOnlyRunCommand(t *testing.T) {
+	// There is no remote, so running the first would panic.
+	probes := probesOf(t.TempDir(), config.Check{Name: "mounted", SSM: []string{"true"}}, shellCheck("quorum", "false"))
+	wantError(t, probes.ReadOnly().Check(t.Context(), subject), `check "quorum"`)
+	if first := probes.fleet.Health.Checks[0].Name; first != "mounted" {
+		t.Errorf("the fleet's own checks now start with %q", first)
+	}
+}
+
 func TestCheckReturnsTheFirstFailure(t *testing.T) {
 	probes := probesOf(t.TempDir(), shellCheck("up", "true"), shellCheck("quorum", "echo 1 of 3; echo lost >&2; exit 2"), shellCheck("later", "false"))
 	wantError(t, probes.Check(t.Context(), subject), `check "quorum": sh: exit status 2: 1 of 3 | lost`)
