@@ -216,13 +216,16 @@ func TestARunInsistsOnWhatWasConfirmed(t *testing.T) {
 func TestReportsWishesAndErrorsCrossTheSocket(t *testing.T) {
 	f, ctx := newFleets(t), t.Context()
 	must(t, f.store.Fleet("db").Record(ctx, journal.Entry{ID: "r0"}))
-	l := f.serve(t, fleet("db", `schedule = "0 3 29 2 *"`))
+	l := f.serve(t, fleet("db", `schedule = "0 3 29 2 *"`), fleet("new"))
 
 	if status, err := l.Status(ctx, "db"); err != nil || status.Fleet != "db" || status.NextRun.UTC().Format("Jan 2 15:04") != "Feb 29 03:00" {
 		t.Errorf("status: %+v, %v", status, err)
 	}
 	if history, err := l.History(ctx, "db"); err != nil || len(history) != 1 || history[0].ID != "r0" {
 		t.Errorf("history: %+v, %v", history, err)
+	}
+	if history, err := l.History(ctx, "new"); err != nil || history == nil {
+		t.Errorf("an empty history must be [] and not null: %v", err)
 	}
 	must(t, errors.Join(l.Pause(ctx, "db"), l.Ask(ctx, "db", rotation.Cancel)))
 	if got, want := f.recorded(), []string{"pause db " + me(), "cancel db " + me()}; !slices.Equal(got, want) {

@@ -32,10 +32,10 @@ func NewServer(s Service) *http.Server {
 		return s.Status(c.Context(), c.fleet())
 	}))
 	mux.Handle("GET /v1/fleets/{fleet}/check", answer(func(c call) ([]guard.Finding, error) {
-		return s.Check(c.Context(), c.fleet())
+		return list(s.Check(c.Context(), c.fleet()))
 	}))
 	mux.Handle("GET /v1/fleets/{fleet}/history", answer(func(c call) ([]journal.Entry, error) {
-		return s.History(c.Context(), c.fleet())
+		return list(s.History(c.Context(), c.fleet()))
 	}))
 	mux.Handle("POST /v1/fleets/{fleet}/preview", answer(func(c call) (rotation.Preview, error) {
 		order, err := c.order()
@@ -101,6 +101,9 @@ func answer[Result any](handle func(call) (Result, error)) http.HandlerFunc {
 		_ = json.NewEncoder(w).Encode(result) // Only a client that has left makes this fail.
 	}
 }
+
+// list has an empty answer written as [], since a script cannot loop over null.
+func list[T any](items []T, err error) ([]T, error) { return append([]T{}, items...), err }
 
 func fail(w http.ResponseWriter, err error) {
 	reply, status := Error{Message: err.Error()}, http.StatusInternalServerError
