@@ -1,6 +1,7 @@
 package terraform
 
 import (
+	"bytes"
 	"encoding/json"
 	"regexp"
 	"strings"
@@ -18,13 +19,27 @@ type messages struct {
 	errors []guard.Diagnostic
 	// state is printed as a last resort, when it could be written nowhere.
 	state []byte
+	// summed: a plan has reached its summary. changes: it may change something.
+	summed, changes bool
 }
+
+// emptyPlan reports whether the messages prove that a plan changes nothing. The
+// exit code would not: some wrappers turn that of -detailed-exitcode into 0.
+func (m *messages) emptyPlan() bool { return m.summed && !m.changes }
 
 func (m *messages) read(line []byte) {
 	var msg struct {
-		Type       string          `json:"type"`
-		Tofu       string          `json:"tofu"`
-		State      json.RawMessage `json:"state"`
+		Type    string          `json:"type"`
+		Tofu    string          `json:"tofu"`
+		State   json.RawMessage `json:"state"`
+		Changes struct {
+			Add    int `json:"add"`
+			Change int `json:"change"`
+			Remove int `json:"remove"`
+		} `json:"changes"`
+		Outputs map[string]struct {
+			Action string `json:"action"`
+		} `json:"outputs"`
 		Diagnostic struct {
 			Severity tfjson.DiagnosticSeverity `json:"severity"`
 			Summary  string                    `json:"summary"`
@@ -40,11 +55,21 @@ func (m *messages) read(line []byte) {
 		} `json:"hook"`
 	}
 	if json.Unmarshal(line, &msg) != nil {
-		return // wrappers and commands without -json print plain text
+		// Wrappers and commands without -json print plain text. A message that they garbled could be any.
+		m.changes = m.changes || bytes.ContainsRune(line, '{')
+		return
 	}
 	switch d := msg.Diagnostic; {
 	case msg.Type == "version":
 		m.tofu = msg.Tofu != ""
+	case msg.Type == "planned_change":
+		m.changes = true
+	case msg.Type == "change_summary":
+		m.summed, m.changes = true, m.changes || msg.Changes.Add+msg.Changes.Change+msg.Changes.Remove > 0
+	case msg.Type == "outputs":
+		for _, output := range msg.Outputs {
+			m.changes = m.changes || output.Action != "noop"
+		}
 	case len(msg.State) > 0:
 		m.state = msg.State
 	case d.Severity == tfjson.DiagnosticSeverityError:

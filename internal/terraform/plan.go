@@ -81,6 +81,9 @@ func (r *Runner) planIn(ctx context.Context, folder *planFolder, req rotation.Pl
 		folder.applyArgs = varArgs
 	}
 
+	if said.emptyPlan() {
+		return guard.Plan{}, nil // `show` loads every provider's schema, which takes about as long as the plan
+	}
 	var shown bytes.Buffer
 	if _, err := r.run(ctx, command{name: "show", args: []string{"-json", "-no-color", folder.planFile()}, data: &shown}); err != nil {
 		return guard.Plan{}, err
