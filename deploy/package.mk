@@ -4,17 +4,23 @@ PREFIX      ?= /usr/local
 DESTDIR     ?=
 DIST        ?= dist
 ARCHES      ?= amd64 arm64
-CGO_ENABLED ?= 0
 # The last tag, or else a version that sorts before every release.
 VERSION     ?= $(or $(patsubst v%,%,$(shell git describe --tags --match 'v[0-9]*' --dirty 2>/dev/null)),0.0.0-dev)
+
+# Releases are static. Every other target builds that way too, so that the tests run
+# what is shipped, and the AWS SDK, which takes minutes, is compiled only once.
+export CGO_ENABLED ?= 0
 
 NFPM_VERSION := v2.48.0
 NFPM         := .tools/nfpm-$(NFPM_VERSION)/nfpm
 
-release_build = CGO_ENABLED=$(CGO_ENABLED) go build -ldflags '-s -w -X main.version=$(VERSION)'
+release_build = go build -ldflags '-s -w -X main.version=$(VERSION)'
 package_arches = $(addprefix package-,$(ARCHES))
 
-.PHONY: dist install package $(package_arches)
+.PHONY: dist install package $(package_arches) systemd-analyze
+
+# The end-to-end tests build the packages, and have systemd judge the unit.
+test e2e soak: $(NFPM) systemd-analyze
 
 dist: ## Build the binary, manual pages and completions that install copies
 	$(release_build) -o $(DIST)/host/rotatord ./cmd/rotatord
@@ -39,5 +45,11 @@ $(package_arches): package-%: dist $(NFPM)
 	deploy/scripts/install.sh $(DIST)/$*/rotatord $(DIST)/extras $(DIST)/$* /usr/local
 	tar -czf $(DIST)/rotatord_$(VERSION)_linux_$*.tar.gz --owner=0 --group=0 -C $(DIST)/$*/usr/local bin lib share
 
-$(NFPM):
+$(NFPM): | need-go
 	GOBIN='$(abspath $(@D))' go install github.com/goreleaser/nfpm/v2/cmd/nfpm@$(NFPM_VERSION)
+
+# conda-forge has no systemd. A container often lacks it, and there one is root.
+systemd-analyze:
+	@command -v $@ >/dev/null || \
+		{ [ "$$(id -u)" = 0 ] && apt-get update -qq && apt-get install -qqy --no-install-recommends systemd; } || \
+		{ echo "The tests need $@. Install your system's systemd package." >&2; exit 1; }
