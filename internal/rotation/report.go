@@ -114,6 +114,9 @@ func (r *run) report(ctx context.Context, res result) event.Event {
 		if bad {
 			situation = r.situation(ctx)
 		}
+		if res.outcome == journal.RolledBack {
+			situation = append(situation, r.rot.Target+" is rejected: publish a better image, or use the next command if the image was not at fault")
+		}
 		if r.loaded {
 			r.leaveNote(ctx, res)
 		}

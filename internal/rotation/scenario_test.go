@@ -208,7 +208,7 @@ func TestBatchesStartOnlyInsideAWindow(t *testing.T) {
 func TestABadCanaryIsRolledBackAndRejected(t *testing.T) {
 	eachStrategy(t, func(t *testing.T, strategy config.Strategy) {
 		s := newStage(t, strategy, func(s *scenario) { s.badOn = "*" })
-		e := s.expect(now, journal.RolledBack, "a (check failed)", "b serves on i-b1 (ami-old); vol-b0 is attached to i-b1")
+		e := s.expect(now, journal.RolledBack, "a (check failed)", "b serves on i-b1 (ami-old); vol-b0 is attached to i-b1", "ami-new is rejected")
 		equal(t, "next", e.Next, "rotate now db --ami ami-new")
 		equal(t, "a has its original instance", s.instanceOf("a").ID == "i-a0", strategy == config.Surge)
 		s.wantValues(oldAMI, nil)
