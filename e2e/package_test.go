@@ -46,7 +46,7 @@ func TestPackagedBinaryRotatesTheExample(t *testing.T) {
 }
 
 func TestClonedBinaryRotatesTheExample(t *testing.T) {
-	f := newFleet(t, spec{Members: "a", NoDNS: true})
+	f := newFleet(t, spec{Members: "a", NoDNS: true, Strategy: "surge", Toolchain: lab.Toolchain{Binary: lab.Tofu}})
 	clone, prefix := filepath.Join(f.Dir, "clone"), filepath.Join(f.Dir, "prefix")
 	f.run("git", "clone", "--quiet", theLab.Root, clone).wantExit(0)
 	packageMake(t, clone, "install", "PREFIX="+prefix)
