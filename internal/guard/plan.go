@@ -47,8 +47,8 @@ type Change struct {
 	After       Object   `json:"-"`
 }
 
-// Object holds the attributes that rotatord reads of an aws_instance, an
-// aws_ebs_volume or an aws_volume_attachment. An unknown value is empty.
+// Object holds the attributes that rotatord reads of an instance, a volume
+// or an attachment. An unknown value is empty.
 type Object struct {
 	ID   string
 	Zone string
@@ -72,6 +72,14 @@ type Object struct {
 	InstanceID string
 	VolumeID   string
 	Device     string
+
+	// Of a target group attachment: an instance's id or address.
+	Target string
+}
+
+// IsRegistration reports whether a type of resource puts a target into a target group.
+func IsRegistration(resourceType string) bool {
+	return resourceType == "aws_lb_target_group_attachment" || resourceType == "aws_alb_target_group_attachment"
 }
 
 // The resource types that the guard tells apart.

@@ -151,7 +151,7 @@ func (r *run) open(ctx context.Context) (*result, error) {
 		}
 	}
 	switch {
-	case r.req.Verb == Rollback:
+	case r.req.Verb == Rollback && (r.rot == nil || !r.salvaging()): // a salvage ends first, and the request is then taken anew
 		return r.openRollback(ctx)
 	case r.rot != nil:
 		return nil, r.reopen(ctx)

@@ -130,10 +130,21 @@ func (r *run) stillSpared(ctx context.Context) error {
 }
 
 // unhealthyFindings names the members that would stop the first gate.
-func (r *run) unhealthyFindings(ctx context.Context) ([]guard.Finding, error) {
+func (r *run) unhealthyFindings(ctx context.Context, baseline guard.Plan) ([]guard.Finding, error) {
 	named := setOf(r.rot.Only)
 	patients := filtered(r.otherPatients(), func(p patient) bool { return !named[p.Member] || p.Instance.AMI == r.rot.Target })
 	problems, err := r.lastingProblems(ctx, patients)
+	if err != nil {
+		return nil, err
+	}
+	// No check can see that a member is missing from a target group. A plan can.
+	for _, c := range filtered(baseline.Changes, func(c guard.Change) bool { return c.Action == guard.Create && c.After.Target != "" }) {
+		for _, p := range patients {
+			if (c.After.Target == p.Instance.ID || c.After.Target == p.Instance.PrivateIP) && !r.allow.Covers(c.Address) {
+				problems[p.Member] = fmt.Sprintf("it is missing from a target group until %s is applied; run `terraform apply` first", c.Address)
+			}
+		}
+	}
 	return mapped(sortedKeys(problems), func(key string) guard.Finding {
 		m, _ := r.seen.Fleet.Member(key)
 		return guard.Finding{
@@ -142,5 +153,5 @@ func (r *run) unhealthyFindings(ctx context.Context) ([]guard.Finding, error) {
 			Fix:     "Repair it, replace it first with --member, or leave it out in the fleet's rollout block, where it stays pinned",
 			Snippet: fmt.Sprintf("skip = [%q]", key),
 		}
-	}), err
+	}), nil
 }

@@ -128,7 +128,7 @@ func (r *run) foreseeFor(ctx context.Context, members []inventory.Member) (forec
 		return fc, rejected
 	}
 	if stagesOnly := r.rot.Until != nil && r.rot.Batches >= *r.rot.Until; len(members) > 0 && !stagesOnly && !r.rot.Back {
-		sick, err := r.unhealthyFindings(ctx)
+		sick, err := r.unhealthyFindings(ctx, fc.baseline)
 		fc.findings = append(fc.findings, sick...)
 		return fc, err
 	}

@@ -125,6 +125,7 @@ func (r *run) displaced(plan guard.Plan) (moves []journal.Move, loose []string) 
 		// A salvage passes no checks, so the only live instance that it may replace
 		// is a failed launch: one that has no disk, while volumes wait for it.
 		if m.Tainted && m.Instance.Alive() && (len(m.Instance.Disks) > 0 || len(missing[""]) == 0) {
+			r.warn(m.Address + " is tainted, so the next plain apply replaces it; see that it holds no data of its own, or untaint it")
 			return nil, nil
 		}
 		whole := m.Instance.Alive() && !m.Tainted

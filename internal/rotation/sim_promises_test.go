@@ -100,6 +100,9 @@ func (w *world) checkApply(plan savedPlan, saved bool) {
 func (w *world) checkPromises() {
 	// With a member parked a plain plan fails, and so replaces nothing.
 	plan, _ := w.plan(w.local, rotation.PlanRequest{})
+	if w.journal != nil && w.journal.Published != nil && w.local.Equal(*w.journal.Published) && w.happened["remote outage"] > 0 {
+		plan.changes = nil // another host cannot have an edit that was made while the remote was down
+	}
 	for _, c := range plan.changes {
 		if c.Address != unrelated && !slices.Contains(w.inFlight, c.After.Tags["Name"]) && (c.Type == guard.InstanceType && c.Action == guard.Replace || w.happened["lost journal"] == 0) {
 			w.breach(fmt.Sprintf("promise 3: a plain plan would %s %s, outside the batch in flight", c.Action, c.Address))

@@ -70,6 +70,12 @@ func (w *world) Save(ctx context.Context, r *journal.Rotation) error {
 				w.inFlight = append(w.inFlight, m.Key)
 			}
 		}
+		// Without its journal, rotatord leaves a tainted member to a person.
+		for _, m := range w.members {
+			if w.happened["lost journal"] > 0 && w.state[m.address()].tainted {
+				w.inFlight = append(w.inFlight, m.key)
+			}
+		}
 	}))
 }
 

@@ -143,6 +143,9 @@ func (w *world) planDependents(s state, m member, id string) (changes []guard.Ch
 		if c.After.InstanceID, c.After.Tags = id, map[string]string{"Name": m.key}; id == "" {
 			c.Unknown = c.Attrs
 		}
+		if kind == targetType {
+			c.After.Target = id
+		}
 		if exists {
 			c.Action, c.Before = guard.Replace, object
 			if c.Before.InstanceID = r.instance; kind == recordType {

@@ -127,6 +127,9 @@ func (w *world) operate() {
 			if ended == journal.Halted && len(e.Situation) < len(w.members) && !w.died {
 				w.breach("a halt does not say where things are")
 			}
+			if w.happened["lost journal"] > 0 && w.badOn != "" && req.Verb == rotation.Rollback && strings.Contains(e.Message, "others are unhealthy") && !w.anySick() {
+				return // on the bad image, and no record says where it came from: that is for a person
+			}
 			w.now = w.now.Add(10 * time.Minute)
 			if req.Verb != rotation.Rollback {
 				req.Verb = rotation.Resume
@@ -182,6 +185,9 @@ func (w *world) startStopped(message string) {
 
 // applyLeftovers applies the dependents that rotatord has named as pending after a lost journal.
 func (w *world) applyLeftovers() {
+	if w.happened["lost journal"] > 0 {
+		w.lock = "" // Terraform names it to whoever plans next
+	}
 	for _, e := range w.events {
 		if e.Kind != event.Warning || w.happened["lost journal"] == 0 {
 			continue
@@ -307,6 +313,16 @@ func TestSimulation(t *testing.T) {
 	} {
 		if happened[what] == 0 {
 			t.Errorf("no run saw this: %s", what)
+		}
+	}
+}
+
+// Only a soak reaches these, each by a rare run of faults. A change of the generator makes them ordinary seeds.
+func TestRareSeeds(t *testing.T) {
+	for _, seed := range []uint64{16230, 37610, 43313, 57366, 73534, 90301} {
+		w := newWorld(seed, generate(seed))
+		if w.operate(); w.broken != nil {
+			t.Errorf("seed %d: %s", seed, w.failure())
 		}
 	}
 }

@@ -253,3 +253,12 @@ func TestAColleaguesPushIsCheckedBeforeTheBatch(t *testing.T) {
 	s.wantAMIs("old old old")
 	s.wantAtRest()
 }
+
+func TestAMemberThatTerraformHasYetToRegisterCountsAsOut(t *testing.T) {
+	s := newStage(t, config.Replace)
+	s.expect(oneBatch, journal.Limited)
+	s.expect(cancel, journal.Cancelled)
+	s.instanceOf("a").target.set(s.now, "")
+	s.now, s.happened["lost journal"] = s.now.Add(time.Minute), 1
+	s.expect(now, journal.Refused, "member a", `aws_lb_target_group_attachment.db["a"]`)
+}

@@ -47,6 +47,7 @@ func parseObject(src json.RawMessage) (guard.Object, error) {
 		InstanceID string `json:"instance_id"`
 		VolumeID   string `json:"volume_id"`
 		Device     string `json:"device_name"`
+		Target     string `json:"target_id"`
 	}
 	if err := json.Unmarshal(src, &a); err != nil {
 		return guard.Object{}, err
@@ -55,7 +56,7 @@ func parseObject(src json.RawMessage) (guard.Object, error) {
 		ID: a.ID, Zone: a.Zone, AMI: a.AMI, InstanceType: a.InstanceType, Subnet: a.Subnet, PrivateIP: a.PrivateIP,
 		OtherIPs: slices.Concat(a.SecondaryIPs, a.IPv6), Templated: len(a.Templates) > 0,
 		NoTerminate: a.NoTerminate, NoStop: a.NoStop,
-		InstanceID: a.InstanceID, VolumeID: a.VolumeID, Device: a.Device,
+		InstanceID: a.InstanceID, VolumeID: a.VolumeID, Device: a.Device, Target: a.Target,
 	}
 	for _, nic := range slices.Concat(a.Primary, a.Interfaces) {
 		if nic.ID != "" && !slices.Contains(o.Interfaces, nic.ID) {

@@ -107,7 +107,7 @@ func (p *plannedChange) UnmarshalJSON(src []byte) error {
 			return err
 		}
 	}
-	if isKnownType(r.Type) {
+	if isKnownType(r.Type) || guard.IsRegistration(r.Type) {
 		if c.Before, err = parseObject(r.Change.Before); err != nil {
 			return err
 		}
