@@ -80,7 +80,8 @@ func iamTypes(t *testing.T, dir string) (types []string) {
 func (f *fleet) iamCovered(calls proxy.Calls) proxy.Calls {
 	f.t.Helper()
 	example := iamTypes(f.t, filepath.Join(theLab.Root, lab.Example))
-	foreign := slices.ContainsFunc(iamTypes(f.t, f.dir), func(name string) bool { return !slices.Contains(example, name) })
+	// Not f.dir: a root module may lie beside the modules that it calls.
+	foreign := slices.ContainsFunc(iamTypes(f.t, filepath.Join(f.Dir, "fleet")), func(name string) bool { return !slices.Contains(example, name) })
 	return calls.Where(func(c proxy.Call) bool {
 		if c.Action == "AssumeRole" { // This is asked of the host's role, and the policies are for the fleet's.
 			return false

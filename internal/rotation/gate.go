@@ -140,7 +140,8 @@ func (r *run) unhealthyFindings(ctx context.Context, baseline guard.Plan) ([]gua
 	// No check can see that a member is missing from a target group. A plan can.
 	for _, c := range filtered(baseline.Changes, func(c guard.Change) bool { return c.Action == guard.Create && c.After.Target != "" }) {
 		for _, p := range patients {
-			if (c.After.Target == p.Instance.ID || c.After.Target == p.Instance.PrivateIP) && !r.allow.Covers(c.Address) {
+			missing := c.After.Target == p.Instance.ID || c.After.Target == p.Instance.PrivateIP
+			if missing && problems[p.Member] == "" && !r.allow.Covers(c.Address) {
 				problems[p.Member] = fmt.Sprintf("it is missing from a target group until %s is applied; run `terraform apply` first", c.Address)
 			}
 		}

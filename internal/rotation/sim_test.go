@@ -319,7 +319,7 @@ func TestSimulation(t *testing.T) {
 
 // Only a soak reaches these, each by a rare run of faults. A change of the generator makes them ordinary seeds.
 func TestRareSeeds(t *testing.T) {
-	for _, seed := range []uint64{16230, 37610, 43313, 57366, 73534, 90301} {
+	for _, seed := range []uint64{16230, 37610, 43313, 57366, 70206, 73534, 90301} {
 		w := newWorld(seed, generate(seed))
 		if w.operate(); w.broken != nil {
 			t.Errorf("seed %d: %s", seed, w.failure())
