@@ -1,6 +1,7 @@
 package adopt
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -141,7 +142,7 @@ func (b bench) plan(ctx context.Context) (guard.Plan, []byte, error) {
 	if err != nil {
 		return guard.Plan{}, nil, err
 	}
-	plan, err := terraform.ParsePlan(shown)
+	plan, err := terraform.ParsePlan(bytes.NewReader(shown))
 	return plan, shown, err
 }
 

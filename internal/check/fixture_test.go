@@ -63,7 +63,7 @@ func newWorld(t *testing.T, recording, pattern string) *world {
 
 	state, err := terraform.ParseState(w.recorded("state.json"))
 	must(t, err)
-	w.Whole, err = terraform.ParsePlan(w.recorded("plan.json"))
+	w.Whole, err = terraform.ParsePlan(bytes.NewReader(w.recorded("plan.json")))
 	must(t, err)
 	patterns, err := inventory.ParsePatterns([]string{pattern})
 	must(t, err)

@@ -28,8 +28,13 @@ type command struct {
 	// locks turns on the log that names the state lock.
 	locks bool
 	// data receives standard output. Without it, that is read as -json messages.
-	data    *bytes.Buffer
+	data    func(io.Reader)
 	timeout time.Duration
+}
+
+// into collects a command's output. What is cut short fails to parse.
+func into(buffer *bytes.Buffer) func(io.Reader) {
+	return func(out io.Reader) { _, _ = buffer.ReadFrom(out) }
 }
 
 // commandError is a command that ran, and failed with a reason.
@@ -69,8 +74,7 @@ func (r *Runner) run(ctx context.Context, c command) (*messages, error) {
 	}
 	p := process{cmd: cmd, stdout: eachLine(said.read), stderr: eachLine(stderr.read), timeout: c.timeout, grace: r.grace}
 	if c.data != nil {
-		// Output that is cut short fails to parse.
-		p.stdout = func(out io.Reader) { _, _ = c.data.ReadFrom(out) }
+		p.stdout = c.data
 	}
 
 	started := time.Now()

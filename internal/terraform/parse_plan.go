@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"slices"
 	"strings"
@@ -17,16 +18,9 @@ import (
 // ParsePlan reads the output of `show -json`. Unlike tfjson.Plan, it builds
 // nothing of the prior state, the planned values and the configuration, which
 // are most of the text.
-func ParsePlan(src []byte) (guard.Plan, error) {
-	var file struct {
-		FormatVersion string          `json:"format_version"`
-		Errored       bool            `json:"errored"`
-		Changes       []plannedChange `json:"resource_changes"`
-		Outputs       map[string]struct {
-			Actions tfjson.Actions `json:"actions"`
-		} `json:"output_changes"`
-	}
-	if err := json.Unmarshal(src, &file); err != nil {
+func ParsePlan(src io.Reader) (guard.Plan, error) {
+	var file planFile
+	if err := file.decode(json.NewDecoder(src)); err != nil {
 		return guard.Plan{}, unreadable("plan", err)
 	}
 	if major, _, _ := strings.Cut(file.FormatVersion, "."); major != "1" {
@@ -49,6 +43,53 @@ func ParsePlan(src []byte) (guard.Plan, error) {
 	}
 	return plan, nil
 }
+
+// planFile is the parts of a plan that are read.
+type planFile struct {
+	FormatVersion string
+	Errored       bool
+	Changes       []plannedChange
+	Outputs       map[string]struct {
+		Actions tfjson.Actions `json:"actions"`
+	}
+}
+
+// decode takes one top-level value at a time, so that the whole text, which is
+// tens of megabytes for a large fleet, is never in memory.
+func (f *planFile) decode(d *json.Decoder) error {
+	if start, err := d.Token(); err != nil {
+		return err
+	} else if start != json.Delim('{') {
+		return errors.New("it is not an object")
+	}
+	for d.More() {
+		key, err := d.Token()
+		if err != nil {
+			return err
+		}
+		switch key {
+		case "format_version":
+			err = d.Decode(&f.FormatVersion)
+		case "errored":
+			err = d.Decode(&f.Errored)
+		case "resource_changes":
+			err = d.Decode(&f.Changes)
+		case "output_changes":
+			err = d.Decode(&f.Outputs)
+		default:
+			err = d.Decode(&skipped{})
+		}
+		if err != nil {
+			return err
+		}
+	}
+	_, err := d.Token() // fails if the text was cut short
+	return err
+}
+
+type skipped struct{}
+
+func (*skipped) UnmarshalJSON([]byte) error { return nil }
 
 // plannedChange reduces each resource as it is decoded, so that the attributes
 // of only one are in memory at a time.

@@ -1,6 +1,7 @@
 package terraform
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -28,7 +29,7 @@ func recorded(t testing.TB, dir, name string) []byte {
 func TestParseRecordedPlan(t *testing.T) {
 	for _, dir := range recordings {
 		t.Run(filepath.Base(dir), func(t *testing.T) {
-			plan, err := ParsePlan(recorded(t, dir, "plan.json"))
+			plan, err := ParsePlan(bytes.NewReader(recorded(t, dir, "plan.json")))
 			must(t, err)
 			for address, holds := range map[string]func(guard.Change) bool{
 				`aws_instance.sound["a"]`: func(c guard.Change) bool {
@@ -67,7 +68,7 @@ func TestParseRecordedPlan(t *testing.T) {
 
 func TestStateAndPlanAgreeOnAddresses(t *testing.T) {
 	for _, dir := range recordings {
-		plan, err := ParsePlan(recorded(t, dir, "plan.json"))
+		plan, err := ParsePlan(bytes.NewReader(recorded(t, dir, "plan.json")))
 		must(t, err)
 		state, err := ParseState(recorded(t, dir, "state.json"))
 		must(t, err)
@@ -105,10 +106,10 @@ func TestParseState(t *testing.T) {
 func TestBadInputIsRefusedWithoutQuotingIt(t *testing.T) {
 	for _, src := range []string{
 		`hunter2`, `{"secret":"hunter2"`, `{"version":3,"format_version":"2.0"}`, `{"version":"hunter2","format_version":["hunter2"]}`,
-		`{"format_version":"1.2","errored":true}`,
+		`{"format_version":"1.2","errored":true}`, `{"format_version":"1.2"`, `{"format_version":"1.2",`, `["hunter2"]`,
 		`{"format_version":"1.2","resource_changes":[{"mode":"managed","change":{"actions":["explode"],"after":{"a":"hunter2"}}}]}`,
 	} {
-		_, planErr := ParsePlan([]byte(src))
+		_, planErr := ParsePlan(strings.NewReader(src))
 		_, stateErr := ParseState([]byte(src))
 		for _, err := range []error{planErr, stateErr} {
 			if err == nil || strings.Contains(err.Error(), "hunter2") {
@@ -155,7 +156,7 @@ func BenchmarkParsePlan(b *testing.B) {
 			b.SetBytes(int64(len(src)))
 			b.ReportAllocs()
 			for b.Loop() {
-				_, err := ParsePlan(src)
+				_, err := ParsePlan(bytes.NewReader(src))
 				must(b, err)
 			}
 		})

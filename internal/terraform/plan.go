@@ -1,10 +1,10 @@
 package terraform
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -84,11 +84,13 @@ func (r *Runner) planIn(ctx context.Context, folder *planFolder, req rotation.Pl
 	if said.emptyPlan() {
 		return guard.Plan{}, nil // `show` loads every provider's schema, which takes about as long as the plan
 	}
-	var shown bytes.Buffer
-	if _, err := r.run(ctx, command{name: "show", args: []string{"-json", "-no-color", folder.planFile()}, data: &shown}); err != nil {
+	var plan guard.Plan
+	var unparsed error
+	parse := func(out io.Reader) { plan, unparsed = ParsePlan(out) }
+	if _, err := r.run(ctx, command{name: "show", args: []string{"-json", "-no-color", folder.planFile()}, data: parse}); err != nil {
 		return guard.Plan{}, err
 	}
-	return ParsePlan(shown.Bytes())
+	return plan, unparsed
 }
 
 // varArgs lists the var files, weakest first.

@@ -29,7 +29,7 @@ func (r *Runner) State(ctx context.Context) (inventory.State, error) {
 		}
 	}
 	var pulled bytes.Buffer
-	if _, err := r.run(ctx, command{name: "state pull", args: []string{"-no-color"}, data: &pulled}); err != nil {
+	if _, err := r.run(ctx, command{name: "state pull", args: []string{"-no-color"}, data: into(&pulled)}); err != nil {
 		return inventory.State{}, err
 	}
 	return ParseState(pulled.Bytes())

@@ -3,6 +3,7 @@ package standin
 import (
 	_ "embed"
 	"fmt"
+	"io"
 	"maps"
 	"net/http"
 	"net/url"
@@ -31,7 +32,7 @@ type publishedImage struct{ ID, Created string }
 
 var images = []publishedImage{{OldAMI, "2024-01-01T00:00:00.000Z"}, {NewAMI, "2024-02-01T00:00:00.000Z"}}
 
-func (w *World) serveAWS(out http.ResponseWriter, in *http.Request) error {
+func (w *World) serveAWS(out io.Writer, in *http.Request) error {
 	if err := in.ParseForm(); err != nil {
 		return err
 	}
@@ -40,7 +41,10 @@ func (w *World) serveAWS(out http.ResponseWriter, in *http.Request) error {
 	if action, ok := strings.CutPrefix(in.Header.Get("X-Amz-Target"), "AmazonSSM."); ok {
 		call = "ssm:" + action
 	}
-	w.tally.AWS[call]++
+	// On loopback an answer can overtake its request, and the SDK then asks again. That is still one call.
+	if strings.Contains(in.Header.Get("Amz-Sdk-Request")+";", "attempt=1;") {
+		w.tally.AWS[call]++
+	}
 
 	about := subjects{Newest: w.published}
 	switch call {

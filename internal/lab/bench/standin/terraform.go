@@ -44,7 +44,7 @@ func Terraform(args []string, stdout io.Writer) error {
 // moves is the content of a plan file: the AMI of each member to replace, by key.
 type moves map[string]string
 
-func (w *World) serveTerraform(out http.ResponseWriter, in *http.Request) error {
+func (w *World) serveTerraform(out io.Writer, in *http.Request) error {
 	dir, args := in.PostFormValue("dir"), in.PostForm["arg"]
 	f := w.fleets[filepath.Base(dir)]
 	if f == nil || len(args) < 2 {

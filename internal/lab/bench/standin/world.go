@@ -4,6 +4,7 @@
 package standin
 
 import (
+	"bytes"
 	"fmt"
 	"maps"
 	"net/http"
@@ -100,10 +101,13 @@ func (w *World) ServeHTTP(out http.ResponseWriter, in *http.Request) {
 	if in.URL.Path == terraformPath {
 		serve = w.serveTerraform
 	}
-	if err := serve(out, in); err != nil {
+	var answer bytes.Buffer
+	if err := serve(&answer, in); err != nil {
 		// Not a server error, which the SDK would retry.
 		http.Error(out, err.Error(), http.StatusBadRequest)
+		return
 	}
+	_, _ = answer.WriteTo(out) // A client that has gone asks again.
 }
 
 // Tally is what a world has been asked.
