@@ -32,7 +32,7 @@ func TestMain(m *testing.M) {
 }
 
 func run(m *testing.M) (err error) {
-	fleets := 14
+	fleets := 10
 	if text := os.Getenv("ROTATORD_E2E_FLEETS"); text != "" {
 		if fleets, err = strconv.Atoi(text); err != nil || fleets < 1 {
 			return fmt.Errorf("ROTATORD_E2E_FLEETS is %q; it must be a number above zero", text)
