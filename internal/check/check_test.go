@@ -11,6 +11,7 @@ import (
 	"github.com/rotatord/rotatord/internal/config"
 	"github.com/rotatord/rotatord/internal/guard"
 	"github.com/rotatord/rotatord/internal/inventory"
+	"github.com/rotatord/rotatord/internal/terraform"
 )
 
 // hazard is one case. Its fleet is the instances of one block in testdata/hazards.
@@ -139,6 +140,7 @@ var hazards = []hazard{
 	{"other region", `sound["a"]`, func(w *world) { w.region = "eu-west-1" }, "wrong-account-or-region", "region us-east-1, but", ""},
 	{"other account", `sound["a"]`, func(w *world) { w.account = "999999999999" }, "wrong-account-or-region", "999999999999", ""},
 	{"remote execution", sound, func(w *world) { w.backend.Type, w.backend.RemoteExecution = "cloud", true; w.reject() }, "remote-execution", "cloud", ""},
+	{"faulty release", sound, func(w *world) { w.reject(guard.Diagnostic{Summary: terraform.FaultyRelease, Detail: "1.10.1"}) }, "terraform-version", "1.10.1", ""},
 
 	{"stale checkout", sound, func(w *world) { w.override("sound", "lifecycle { ignore_changes = [] }") }, "stale-checkout?", "ignore_changes = [ami]", "lookup("},
 	{"no mount check", sound, func(w *world) { w.settings.Health.Checks = nil }, "no-mount-check?", "mountpoint", ""},

@@ -24,6 +24,7 @@ const (
 	AutoScalingMember     = "auto-scaling-member"
 	WrongAccountOrRegion  = "wrong-account-or-region"
 	RemoteExecution       = "remote-execution"
+	TerraformVersion      = "terraform-version"
 	PlanFailed            = "plan-failed"
 
 	SurgeParkingBlock = "surge-parking-block"

@@ -9,6 +9,7 @@ import (
 
 	"github.com/rotatord/rotatord/internal/guard"
 	"github.com/rotatord/rotatord/internal/inventory"
+	"github.com/rotatord/rotatord/internal/terraform"
 	"github.com/rotatord/rotatord/internal/terraform/source"
 )
 
@@ -75,6 +76,9 @@ func (f *facts) protected(d guard.Diagnostic, volumeIDs map[string]string) (guar
 }
 
 func (f *facts) failure(d guard.Diagnostic) guard.Finding {
+	if d.Summary == terraform.FaultyRelease {
+		return guard.Finding{Name: TerraformVersion, Cause: d.Detail + ", and a member would stay stopped", Fix: "Use Terraform 1.10.2 or later"}
+	}
 	finding := guard.Finding{Name: PlanFailed, Address: d.Address, File: d.File, Line: d.Line}
 	if d.File != "" && !filepath.IsAbs(d.File) {
 		finding.File = filepath.Join(f.settings.Terraform.Dir, d.File)

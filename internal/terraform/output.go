@@ -14,9 +14,11 @@ import (
 
 // messages is what is kept of the output of -json.
 type messages struct {
-	log    *zap.Logger
-	tofu   bool
-	errors []guard.Diagnostic
+	log  *zap.Logger
+	tofu bool
+	// terraform is the release that spoke, unless it was OpenTofu.
+	terraform string
+	errors    []guard.Diagnostic
 	// state is printed as a last resort, when it could be written nowhere.
 	state []byte
 	// summed: a plan has reached its summary. changes: it may change something.
@@ -29,10 +31,11 @@ func (m *messages) emptyPlan() bool { return m.summed && !m.changes }
 
 func (m *messages) read(line []byte) {
 	var msg struct {
-		Type    string          `json:"type"`
-		Tofu    string          `json:"tofu"`
-		State   json.RawMessage `json:"state"`
-		Changes struct {
+		Type      string          `json:"type"`
+		Terraform string          `json:"terraform"`
+		Tofu      string          `json:"tofu"`
+		State     json.RawMessage `json:"state"`
+		Changes   struct {
 			Add    int `json:"add"`
 			Change int `json:"change"`
 			Remove int `json:"remove"`
@@ -61,7 +64,7 @@ func (m *messages) read(line []byte) {
 	}
 	switch d := msg.Diagnostic; {
 	case msg.Type == "version":
-		m.tofu = msg.Tofu != ""
+		m.tofu, m.terraform = msg.Tofu != "", msg.Terraform
 	case msg.Type == "planned_change":
 		m.changes = true
 	case msg.Type == "change_summary":

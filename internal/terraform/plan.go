@@ -15,6 +15,10 @@ import (
 	"github.com/rotatord/rotatord/internal/tfvars"
 )
 
+// FaultyRelease is the summary of the diagnostic with which Plan refuses a
+// release of Terraform that cannot be relied on to apply what it planned.
+const FaultyRelease = "Faulty release of Terraform"
+
 // Plan makes a plan. Unless it is a rehearsal, its files stay until it is
 // applied or discarded.
 func (r *Runner) Plan(ctx context.Context, req rotation.PlanRequest) (rotation.SavedPlan, error) {
@@ -69,6 +73,12 @@ func (r *Runner) planIn(ctx context.Context, folder *planFolder, req rotation.Pl
 		return guard.Plan{}, &guard.PlanError{Diagnostics: rejected.diagnostics}
 	} else if err != nil {
 		return guard.Plan{}, err
+	}
+	if said.terraform == "1.10.0" || said.terraform == "1.10.1" {
+		// The fault would show only at the apply, when a member is already stopped.
+		return guard.Plan{}, &guard.PlanError{Diagnostics: []guard.Diagnostic{{
+			Summary: FaultyRelease, Detail: "Terraform " + said.terraform + " can reject its own saved plan, over variables that have not changed",
+		}}}
 	}
 	ephemeral, err := source.HasEphemeralVariables(r.settings.Dir)
 	if err != nil {

@@ -76,6 +76,20 @@ func TestOnlyOpenTofuGetsTheOverrideAgain(t *testing.T) {
 	}
 }
 
+func TestReleasesThatRejectTheirOwnPlansAreRefused(t *testing.T) {
+	for release, want := range map[string]bool{
+		`"terraform":"1.9.8"`: false, `"terraform":"1.10.0"`: true, `"terraform":"1.10.1"`: true,
+		`"terraform":"1.10.2"`: false, `"tofu":"1.10.1"`: false,
+	} {
+		f := newFake(t, `plan*) echo '{"type":"version",`+release+`}' ;;`)
+		_, err := f.Plan(t.Context(), rotation.PlanRequest{Rehearsal: true})
+		rejected, refused := errors.AsType[*guard.PlanError](err)
+		if refused != want || refused && rejected.Diagnostics[0].Summary != FaultyRelease {
+			t.Errorf("%s: got %v, want a refusal: %t", release, err, want)
+		}
+	}
+}
+
 func TestEphemeralVariablesAreGivenToTheApplyAgain(t *testing.T) {
 	for ephemeral, repeated := range map[string]bool{"true": true, "false": false} {
 		f := newFake(t, "", func(o *Options) { o.Settings.VarFiles = []string{"secret.tfvars"} })
