@@ -15,6 +15,7 @@ import (
 // One member has no disk. The other has four, passed by id and attached in
 // another module, one with each flag.
 func TestShapesRotate(t *testing.T) {
+	t.Parallel()
 	for _, tools := range withSoak(
 		[]lab.Toolchain{{Binary: lab.Tofu, Provider: lab.AWS5}},
 		lab.Toolchain{Binary: lab.Tofu, Provider: lab.AWS6},
