@@ -49,7 +49,7 @@ func TestAdoptSingleInstanceWithInlineDisk(t *testing.T) {
 }
 
 func TestAdoptCountedFleetInModule(t *testing.T) {
-	f := newCloud(t, lab.Toolchain{Provider: lab.AWS5})
+	f := newCloud(t, spec{Toolchain: lab.Toolchain{Provider: lab.AWS5}})
 	f.firstAMI = f.publish()
 	noError(t, theLab.CopyFixture("e2e/testdata/adopt/counted", f.dir, f.firstAMI))
 	f.dir = f.path("live") // the module lies outside it
@@ -91,7 +91,7 @@ func TestAdoptKeyedFleetOnThreeAMIs(t *testing.T) {
 }
 
 func TestAdoptPrintsAWorkingPatchForDynamicDisks(t *testing.T) {
-	f := newFleet(t, spec{Fixture: "e2e/testdata/adopt/dynamic"})
+	f := newFleet(t, spec{Fixture: "e2e/testdata/adopt/dynamic", Filler: true})
 	f.applyPatch(f.adopt(0, "--write"), "inline-disks")
 
 	if out := f.terraform("apply", "-auto-approve", "-no-color"); !strings.Contains(out, "4 imported, 0 added, 0 changed, 0 destroyed") {
@@ -102,7 +102,7 @@ func TestAdoptPrintsAWorkingPatchForDynamicDisks(t *testing.T) {
 
 // The module is a stand-in with the real one's resource names and inputs, fetched as a remote package.
 func TestAdoptRegistryModuleInAWorkspace(t *testing.T) {
-	f := newFleet(t, spec{Fixture: "e2e/testdata/adopt/registry", Prepare: func(f *fleet) {
+	f := newFleet(t, spec{Fixture: "e2e/testdata/adopt/registry", Filler: true, Prepare: func(f *fleet) {
 		module := f.in(f.path("terraform-aws-modules/terraform-aws-ec2-instance"))
 		module.run("git", "init").wantExit(0)
 		module.run("git", "add", ".").wantExit(0)

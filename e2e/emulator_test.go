@@ -34,7 +34,7 @@ func (f *fleet) launch(in ec2.RunInstancesInput) ec2types.Instance {
 }
 
 func TestLabImagesAndLaunches(t *testing.T) {
-	f, ctx := newCloud(t, lab.Toolchain{}), t.Context()
+	f, ctx := newCloud(t, spec{}), t.Context()
 	ami := f.publishImage(lab.Image{
 		BootMode: "legacy-bios", RootSize: 30, Disks: map[string]int{"/dev/sdb": 5}, Created: time.Date(2024, 5, 6, 0, 0, 0, 0, time.UTC),
 	})
@@ -64,7 +64,7 @@ func TestLabImagesAndLaunches(t *testing.T) {
 }
 
 func TestLabShowsSicknessAndPassingStates(t *testing.T) {
-	f, ctx := newCloud(t, lab.Toolchain{}), t.Context()
+	f, ctx := newCloud(t, spec{}), t.Context()
 	ami := f.publish()
 	instance := f.launch(ec2.RunInstancesInput{ImageId: &ami})
 	id := instance.InstanceId
@@ -116,7 +116,7 @@ func TestLabShowsSicknessAndPassingStates(t *testing.T) {
 }
 
 func TestLabKillsOrphans(t *testing.T) {
-	f := newCloud(t, lab.Toolchain{})
+	f := newCloud(t, spec{})
 	// Job control gives the child a process group of its own, as Terraform has.
 	p := f.start("bash", "-c", "set -m; sleep 600 & echo $!")
 	stat := "/proc/" + strings.TrimSpace(p.wait().wantExit(0).Stdout) + "/stat"

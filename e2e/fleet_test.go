@@ -21,6 +21,7 @@ type spec struct {
 	Settings  string            // merged into rotatord.hcl, as by fleet.merge
 	S3Backend bool              // keep the state in fleet.bucket, with a lock file
 	Prepare   func(*fleet)      // runs last before init and apply
+	Filler    bool              // the test replaces no instance, so it hardly sleeps: see takeSlot
 
 	// These vary the example.
 	Members   string // keys, each with its zone's letter unless that is a: "a b c:b"
@@ -46,13 +47,11 @@ var fleetChecks = []func(*fleet){(*fleet).wantNoViolation}
 
 // newCloud makes the test parallel and returns a fleet with an empty cloud and folder.
 // A test has one; more go into subtests.
-func newCloud(t *testing.T, tools lab.Toolchain) *fleet {
+func newCloud(t *testing.T, s spec) *fleet {
 	t.Helper()
-	t.Parallel()
-	slots <- struct{}{}
-	t.Cleanup(func() { <-slots })
+	takeSlot(t, s.Filler)
 
-	cloud := must(theLab.NewCloud(tools))(t)
+	cloud := must(theLab.NewCloud(s.Toolchain))(t)
 	f := &fleet{Cloud: cloud, t: t, dir: filepath.Join(cloud.Dir, "fleet")}
 	t.Cleanup(func() {
 		for _, check := range fleetChecks {
@@ -70,7 +69,7 @@ func newCloud(t *testing.T, tools lab.Toolchain) *fleet {
 // newFleet is newCloud, and then has Terraform create the fleet on its first AMI.
 func newFleet(t *testing.T, s spec) *fleet {
 	t.Helper()
-	f := newCloud(t, s.Toolchain)
+	f := newCloud(t, s)
 	f.firstAMI = f.publishImage(s.Image)
 	noError(t, theLab.CopyFixture(cmp.Or(s.Fixture, lab.Example), f.dir, f.firstAMI))
 	f.vary(s)

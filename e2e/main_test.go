@@ -6,7 +6,9 @@ import (
 	"os"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/rotatord/rotatord/internal/lab"
 )
@@ -16,6 +18,9 @@ var (
 
 	// slots caps the fleets that exist at once, and with them the memory in use.
 	slots chan struct{}
+
+	// queued counts the tests that wait for a slot, fillers apart.
+	queued atomic.Int32
 
 	// productDir builds rotatord for the first test that needs it.
 	productDir = sync.OnceValues(func() (string, error) { return theLab.BuildRotatord(context.Background()) })
@@ -44,6 +49,25 @@ func run(m *testing.M) (err error) {
 	}
 	m.Run() // Its result becomes the exit code when TestMain returns.
 	return theLab.Close()
+}
+
+// takeSlot makes the test parallel and waits for its turn. A filler lets all others go
+// first, and so uses the processors while the last of them sit out the provider's sleeps.
+func takeSlot(t *testing.T, filler bool) {
+	t.Helper()
+	t.Parallel()
+	if filler {
+		for range time.Tick(time.Second) {
+			if queued.Load() == 0 {
+				break
+			}
+		}
+	} else {
+		queued.Add(1)
+		defer queued.Add(-1)
+	}
+	slots <- struct{}{}
+	t.Cleanup(func() { <-slots })
 }
 
 // must ends the test if a step of its set-up fails: must(f())(t).

@@ -10,7 +10,7 @@ import (
 // Each hazard is the last member's where it can be, so only a look ahead finds it before the canary goes.
 func TestRefusesToLoseAVolume(t *testing.T) {
 	const fix = "availability_zone = aws_subnet.db[each.value].availability_zone"
-	f := newFleet(t, spec{Members: "a b", NoDNS: true, Prepare: func(f *fleet) {
+	f := newFleet(t, spec{Members: "a b", NoDNS: true, Filler: true, Prepare: func(f *fleet) {
 		f.merge("main.tf", `resource "aws_ebs_volume" "data" {
 			availability_zone = each.key == "b" ? aws_instance.db["b"].availability_zone : "us-east-1a"
 			lifecycle { prevent_destroy = false }
@@ -50,7 +50,7 @@ resource "aws_instance" "arbiter" {
 `
 
 func TestRefusesToChangeAnInstanceOutsideTheBatch(t *testing.T) {
-	f := newFleet(t, spec{Members: "a", NoDNS: true, Files: map[string]string{"arbiter.tf": refuseArbiter}})
+	f := newFleet(t, spec{Members: "a", NoDNS: true, Filler: true, Files: map[string]string{"arbiter.tf": refuseArbiter}})
 	f.publish()
 	refusal := []string{"aws_instance.arbiter", "outside the batch but would be updated in place (user_data", "ignore_changes"}
 	f.wantRefusal(refusal...)

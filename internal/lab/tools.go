@@ -79,10 +79,16 @@ func (l *Lab) installTools(dir string, binary Binary, provider Provider) (string
 	return fmt.Sprintf("provider_installation {\n  filesystem_mirror {\n    path = %q\n  }\n}\n", mirror), err
 }
 
+// thrift is what Terraform and the provider run with. Unless told otherwise, the
+// provider writes a trace of every call, which Terraform parses and then drops.
+const thrift = "GOGC=400 GOMEMLIMIT=1GiB GODEBUG=gcstoptheworld=1 " +
+	"TF_LOG_PROVIDER_AWS=off TF_LOG_SDK=off TF_LOG_SDK_PROTO=off " +
+	"TF_LOG_SDK_FRAMEWORK=off TF_LOG_SDK_MUX=off TF_LOG_SDK_HELPER_SCHEMA=off"
+
 // wrap writes a script that becomes the real program. That saves CPU twice over:
 // every Terraform command checksums the provider's package, which is now two lines
-// and not a gigabyte, and the collector is tuned without touching rotatord's own.
+// and not a gigabyte, and thrift applies to them without reaching rotatord.
 func wrap(script, program string) error {
 	quoted := "'" + strings.ReplaceAll(program, "'", `'\''`) + "'"
-	return WriteFile(script, "#!/bin/sh\nGOGC=400 GOMEMLIMIT=1GiB exec "+quoted+" \"$@\"\n")
+	return WriteFile(script, "#!/bin/sh\n"+thrift+" exec "+quoted+" \"$@\"\n")
 }
