@@ -28,11 +28,11 @@ func TestWhatCannotBeEditedIsExplained(t *testing.T) {
 		{"JSON", "aws_instance.db i-1", map[string]string{"main.tf.json": `{"resource": {"aws_instance": {"db": {}}}}`}},
 		{"launch template", "aws_instance.db i-1", map[string]string{"main.tf": `resource "aws_instance" "db" {}`}},
 		{"not a local module", "module.db.aws_instance.x i-1", map[string]string{"main.tf": `module "db" { source = "acme/db/aws" }`}},
-		{"symbolic link", "aws_instance.db i-1", map[string]string{"../shared.tf": plainInstance}},
+		{"symbolic link", "aws_instance.db i-1", map[string]string{"../common.tf": plainInstance}},
 	} {
 		r := newRepo(t, c.state, c.files)
 		if c.want == "symbolic link" {
-			r.files["repo/live/main.tf"] = &fstest.MapFile{Data: []byte("../shared.tf"), Mode: fs.ModeSymlink}
+			r.files["repo/live/main.tf"] = &fstest.MapFile{Data: []byte("../common.tf"), Mode: fs.ModeSymlink}
 		}
 		p := r.decide(t, usualChoices())
 		if len(p.Changes) > 0 || len(p.Fleets) > 0 || len(p.Notes) != 1 || !p.Notes[0].Required || !strings.Contains(p.Notes[0].Text, c.want) {

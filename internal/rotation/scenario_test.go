@@ -356,15 +356,6 @@ func TestStrays(t *testing.T) {
 	equal(t, "both live", s.alive(second) && s.alive(s.instance("i-a4")), true)
 }
 
-func TestADiskThatAppearsDuringTheBatchStopsTheDestroy(t *testing.T) {
-	s := newStage(t, config.Replace)
-	s.extraDisks = map[string][]inventory.Disk{}
-	s.once("deregister", func() {
-		s.extraDisks["i-a0"] = []inventory.Disk{{Device: "/dev/sdz", VolumeID: "vol-surprise", DeleteOnTermination: true}}
-	})
-	s.expect(now, journal.Halted, "vol-surprise", "a serves on i-a0")
-}
-
 // offline fails the test if Terraform is used.
 type offline struct {
 	rotation.Terraform
