@@ -49,7 +49,7 @@ type Event struct {
 	Previous   string `json:"previous,omitempty"`
 	Back       bool   `json:"back,omitempty"` // the rotation is a rollback
 	Done       int    `json:"done"`           // members moved so far
-	Total      int    `json:"total"`          // those, and the ones to come
+	Total      int    `json:"total"`          // those, and the ones to come; 0 until the run has read the fleet
 
 	Batch   int               `json:"batch,omitempty"`
 	Step    journal.Step      `json:"step,omitempty"`

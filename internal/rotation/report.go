@@ -27,7 +27,10 @@ func (r *run) event(kind event.Kind) event.Event {
 	if rot := r.rot; rot != nil {
 		e.Target, e.Previous, e.Back = rot.Target, rot.Previous, rot.Back
 		e.Done = len(rot.Rotated)
-		e.Total = e.Done + len(r.toCome())
+		// The journal alone does not know who is still to come.
+		if looked := r.seen.Fleet.Live != nil; looked {
+			e.Total = e.Done + len(r.toCome())
+		}
 		if r.opened {
 			e.Rotation = rot.ID
 		}

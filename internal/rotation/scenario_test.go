@@ -170,7 +170,8 @@ func TestApproval(t *testing.T) {
 	s.wantValues(oldAMI, nil)
 
 	s = newStage(t, config.Replace, func(s *scenario) { s.rollout.Approval = config.ApproveCanary })
-	s.expect(now, journal.NeedsApproval)
+	equal(t, "the total", s.expect(now, journal.NeedsApproval).Total, 3)
+	equal(t, "the total of a run that does not read the fleet", s.expect(now, journal.NeedsApproval).Total, 0)
 	s.wantAMIs("new old old")
 	s.expect(resume, journal.Finished)
 }
@@ -250,7 +251,7 @@ func TestNoRollbackToAnImageThatIsGone(t *testing.T) {
 func TestAHaltWaitsForAPerson(t *testing.T) {
 	s := newStage(t, config.Surge, func(s *scenario) { s.badOn, s.rollout.OnFailure = "*", config.Halt })
 	s.expect(now, journal.Halted, "a does not serve on i-a3", "the original i-a0 is parked and stopped")
-	s.expect(tick, journal.AwaitsPerson, "check failed")
+	equal(t, "the total", s.expect(tick, journal.AwaitsPerson, "check failed").Total, 0)
 	s.expect(cancel, journal.Refused, "still parked")
 	s.badOn = ""
 	s.expect(resume, journal.Finished)
