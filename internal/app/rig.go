@@ -11,6 +11,7 @@ import (
 	"github.com/rotatord/rotatord/internal/check"
 	"github.com/rotatord/rotatord/internal/cloud"
 	"github.com/rotatord/rotatord/internal/config"
+	"github.com/rotatord/rotatord/internal/dryrun"
 	"github.com/rotatord/rotatord/internal/event"
 	"github.com/rotatord/rotatord/internal/git"
 	"github.com/rotatord/rotatord/internal/guard"
@@ -62,7 +63,7 @@ func (a *App) assemble(ctx context.Context, f config.Fleet) (*rig, error) {
 		Variables: varsFile(f),
 		Finder:    image.NewFinder(f.Image, client, time.Now),
 		Probes:    probes,
-		Inspector: check.New(f, client, runner),
+		Inspector: check.New(f, client, runner, dryrun.New(f, client)),
 		Journal:   store.Fleet(f.Name),
 		Clock:     rotation.SystemClock{},
 		Events:    func(event.Event) {},

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/rotatord/rotatord/internal/config"
+	"github.com/rotatord/rotatord/internal/dryrun"
 	"github.com/rotatord/rotatord/internal/git"
 	"github.com/rotatord/rotatord/internal/guard"
 	"github.com/rotatord/rotatord/internal/image"
@@ -38,18 +39,24 @@ type Terraform interface {
 	Source() (*source.Module, error)
 }
 
+// Rights asks AWS whether a run may do what it would.
+type Rights interface {
+	Try(ctx context.Context, req dryrun.Request) ([]guard.Finding, error)
+}
+
 // Inspector inspects one fleet. It changes nothing.
 type Inspector struct {
 	settings  config.Fleet
 	cloud     Cloud
 	terraform Terraform
+	rights    Rights
 }
 
 var _ rotation.Inspector = (*Inspector)(nil)
 
 // New returns the inspector of a fleet.
-func New(settings config.Fleet, cloud Cloud, tf Terraform) *Inspector {
-	return &Inspector{settings: settings, cloud: cloud, terraform: tf}
+func New(settings config.Fleet, cloud Cloud, tf Terraform, rights Rights) *Inspector {
+	return &Inspector{settings: settings, cloud: cloud, terraform: tf, rights: rights}
 }
 
 // Inspect returns every finding, the errors first.
@@ -86,13 +93,13 @@ func (i *Inspector) gather(ctx context.Context, in rotation.Inspection) (*facts,
 	if f.misplaced = slices.ContainsFunc(f.members, f.isElsewhere); f.misplaced {
 		return f, nil
 	}
-	g, ctx := errgroup.WithContext(ctx)
+	g, lookup := errgroup.WithContext(ctx)
 	g.SetLimit(lookups)
-	g.Go(func() error { return i.gatherImages(ctx, f) })
-	g.Go(func() error { return i.gatherVolumes(ctx, f) })
+	g.Go(func() error { return i.gatherImages(lookup, f) })
+	g.Go(func() error { return i.gatherVolumes(lookup, f) })
 	g.Go(func() (err error) {
 		if types := f.distinct(func(m *member) string { return m.Instance.Type }); len(types) > 0 {
-			f.instanceStore, err = i.cloud.HasInstanceStore(ctx, types)
+			f.instanceStore, err = i.cloud.HasInstanceStore(lookup, types)
 		}
 		return err
 	})
@@ -102,11 +109,34 @@ func (i *Inspector) gather(ctx context.Context, in rotation.Inspection) (*facts,
 			continue
 		}
 		g.Go(func() (err error) {
-			m.noTerminate, m.noStop, err = i.cloud.Protection(ctx, m.Instance.ID)
+			m.noTerminate, m.noStop, err = i.cloud.Protection(lookup, m.Instance.ID)
 			return err
 		})
 	}
-	return f, g.Wait()
+	if err := g.Wait(); err != nil {
+		return nil, err
+	}
+	f.denied, err = i.rights.Try(ctx, f.dryRun())
+	return f, err
+}
+
+// dryRun describes what a run would ask of AWS.
+func (f *facts) dryRun() dryrun.Request {
+	req := dryrun.Request{Account: f.account, Report: f.Report}
+	for _, m := range f.members {
+		tried := dryrun.Member{Member: m.Member}
+		if m.planned {
+			tried.Next = &m.next
+		}
+		// A check rehearses with a stand-in for the image, which EC2 would not take.
+		for _, id := range []string{m.Instance.AMI, f.Target.ID, m.next.AMI} {
+			if f.images[id].State == image.Available {
+				tried.Image = f.images[id]
+			}
+		}
+		req.Members = append(req.Members, tried)
+	}
+	return req
 }
 
 func describeMembers(in rotation.Inspection, skip []string, root *source.Module) []*member {

@@ -175,7 +175,7 @@ func (h hazard) run(w *world) {
 	if h.arrange != nil {
 		h.arrange(w)
 	}
-	findings := slices.DeleteFunc(w.inspect(), func(f guard.Finding) bool { return f.Name == StaleCheckout && h.fleet != sound })
+	findings := slices.DeleteFunc(w.inspect(), func(f guard.Finding) bool { return f.Name == guard.StaleCheckout && h.fleet != sound })
 	var names []string
 	for _, f := range findings {
 		if f.Warning {
@@ -253,9 +253,9 @@ func TestRegistryModuleGetsItsOwnFixes(t *testing.T) {
 	want := map[string]string{
 		guard.VolumeZoneFromInstance: "for_each = var.members\n\n  id = each.value",
 		guard.WrongAMI:               "ami = lookup(var.ami_old, each.key, var.ami_new)",
-		StaleCheckout:                "from = " + instance + "\n  to   = module.db[\"a\"].aws_instance.ignore_ami[0]",
-		VolumeTags:                   "enable_volume_tags = false",
-		VolumeUnprotected:            "beside the call",
+		guard.StaleCheckout:          "from = " + instance + "\n  to   = module.db[\"a\"].aws_instance.ignore_ami[0]",
+		guard.VolumeTags:             "enable_volume_tags = false",
+		guard.VolumeUnprotected:      "beside the call",
 	}
 	for _, f := range w.inspect() {
 		if text, wanted := want[f.Name]; !wanted || !strings.Contains(f.Fix+f.Snippet, text) || f.File != call {

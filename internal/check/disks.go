@@ -34,7 +34,7 @@ func (f *facts) unmanagedDisks(m *member) []guard.Finding {
 				fate = "deleted with the instance"
 			}
 			found = append(found, guard.Finding{
-				Name: UnmanagedDisk, Address: m.Address,
+				Name: guard.UnmanagedDisk, Address: m.Address,
 				Cause: fmt.Sprintf("no aws_volume_attachment in this state manages volume %s at %s, so it would be %s", disk.VolumeID, disk.Device, fate),
 				Fix: "Import it with its attachment, as `rotatord adopt` does; " +
 					"or, if it holds nothing of value, list it in the fleet's terraform block",
@@ -47,7 +47,7 @@ func (f *facts) unmanagedDisks(m *member) []guard.Finding {
 
 func (f *facts) inlineDisk(m *member, device string) guard.Finding {
 	finding := guard.Finding{
-		Name: InlineDisk, Address: m.Address,
+		Name: guard.InlineDisk, Address: m.Address,
 		Cause: fmt.Sprintf("the disk at %s is an inline ebs_block_device, so a new instance gets an empty one, and the data is deleted or left behind", device),
 		Fix: "Move it out to an aws_ebs_volume and an aws_volume_attachment, which replaces nothing; " +
 			"or, if it holds nothing of value, list it in disposable_devices",
@@ -95,7 +95,7 @@ func (f *facts) doomedVolumes() func(*member) []guard.Finding {
 				command = f.keepCommand(disk.Device) + " " + terraform.ShellLine(m.Instance.ID)
 			}
 			found = append(found, guard.Finding{
-				Name: DeleteOnTermination, Address: m.Address,
+				Name: guard.DeleteOnTermination, Address: m.Address,
 				Cause:   fmt.Sprintf("volume %s at %s has DeleteOnTermination set, so EC2 would delete it with the instance, whatever the plan says", disk.VolumeID, disk.Device),
 				Fix:     "Clear the flag, which needs no restart",
 				Snippet: command,
@@ -105,7 +105,7 @@ func (f *facts) doomedVolumes() func(*member) []guard.Finding {
 	}
 }
 
-// keepCommand clears DeleteOnTermination, once an instance id is appended.
+// keepCommand clears guard.DeleteOnTermination, once an instance id is appended.
 func (f *facts) keepCommand(device string) string {
 	words := []string{"aws", "ec2", "modify-instance-attribute", "--region", f.region}
 	if profile := f.settings.AWS.Profile; profile != "" {
@@ -121,7 +121,7 @@ func (f *facts) instanceStorage(m *member) []guard.Finding {
 		return nil
 	}
 	return one(guard.Finding{
-		Name: InstanceStore, Address: m.Address,
+		Name: guard.InstanceStore, Address: m.Address,
 		Cause:   fmt.Sprintf("a %s has local disks, and whatever is on them is lost when it stops", m.Instance.Type),
 		Fix:     "If they hold nothing that a new member cannot rebuild, say so in the fleet's terraform block",
 		Snippet: f.disposableLine(keyword),
@@ -132,7 +132,7 @@ func (f *facts) sharedVolumes(m *member) (found []guard.Finding) {
 	for _, a := range m.Attachments {
 		if holders := f.holders[a.VolumeID]; len(holders) > 1 {
 			found = append(found, guard.Finding{
-				Name: MultiAttach, Address: a.Address,
+				Name: guard.MultiAttach, Address: a.Address,
 				Cause: fmt.Sprintf("volume %s is attached to %d instances at once, so stopping one member neither frees it nor quiets it for a snapshot", a.VolumeID, len(holders)),
 				Fix:   "Multi-Attach is not supported: give each member a volume of its own, or list this member in rollout.skip",
 			})
@@ -154,7 +154,7 @@ func (f *facts) unprotectedVolumes() (found []guard.Finding) {
 			continue
 		}
 		finding := guard.Finding{
-			Name: VolumeUnprotected, Warning: true, Address: v.Address,
+			Name: guard.VolumeUnprotected, Warning: true, Address: v.Address,
 			Cause:   fmt.Sprintf("nothing keeps an apply by hand from destroying volume %s and its data", v.ID),
 			Fix:     "Make Terraform refuse that",
 			Snippet: "lifecycle {\n  prevent_destroy = true\n}",
@@ -173,7 +173,7 @@ func (f *facts) volumeTags(m *member) []guard.Finding {
 		return nil
 	}
 	finding := guard.Finding{
-		Name: VolumeTags, Warning: true, Address: m.Address,
+		Name: guard.VolumeTags, Warning: true, Address: m.Address,
 		Cause: "volume_tags also applies to its data volumes, so the instance and the volumes undo each other's tags, and no plan stays empty",
 		Fix:   "Remove volume_tags, and tag the root disk in root_block_device",
 	}

@@ -8,8 +8,6 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
-
-	"github.com/rotatord/rotatord/internal/guard"
 )
 
 // captures returns what a pattern's group matches in a file.
@@ -24,10 +22,12 @@ func captures(t *testing.T, file, pattern string) (found []string) {
 }
 
 // ownNames reads the constants themselves, as a list of them could fall behind.
-func ownNames(t *testing.T) []string { return captures(t, "names.go", `(?m)^\t\w+ += "([^"]+)"$`) }
+func ownNames(t *testing.T) []string {
+	return captures(t, "../guard/names.go", `(?m)^\t\w+ += "([^"]+)"$`)
+}
 
 func TestEveryFindingHasItsSection(t *testing.T) {
-	names := slices.Concat(guard.Names, ownNames(t))
+	names := ownNames(t)
 	sections := captures(t, "../../docs/findings.md", `(?m)^### (.+)$`)
 	slices.Sort(names)
 	slices.Sort(sections)

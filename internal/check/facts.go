@@ -30,6 +30,7 @@ type facts struct {
 	images          map[string]image.Image
 	holders         map[string][]inventory.Holder // by volume
 	instanceStore   map[string]bool               // by instance type
+	denied          []guard.Finding               // by the dry runs
 }
 
 // member is a member with what the plan, the source and EC2 add to it.
@@ -47,7 +48,7 @@ type member struct {
 
 // judge applies every rule.
 func (f *facts) judge() []guard.Finding {
-	found := slices.Concat(f.Findings, f.placement(), f.variables(), f.rejection(), f.targetImage(), f.mountCheck())
+	found := slices.Concat(f.Findings, f.denied, f.placement(), f.variables(), f.rejection(), f.targetImage(), f.mountCheck())
 	for _, rule := range []func(*member) []guard.Finding{
 		f.unmanagedDisks, f.doomedVolumes(), f.instanceStorage, f.sharedVolumes,
 		f.imageFit, f.imageDisks, f.oldImage,

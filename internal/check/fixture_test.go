@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/rotatord/rotatord/internal/config"
+	"github.com/rotatord/rotatord/internal/dryrun"
 	"github.com/rotatord/rotatord/internal/guard"
 	"github.com/rotatord/rotatord/internal/image"
 	"github.com/rotatord/rotatord/internal/inventory"
@@ -122,10 +123,12 @@ func (w *world) rejectAsRecorded(address string) {
 
 func (w *world) inspect() []guard.Finding {
 	w.t.Helper()
-	findings, err := New(w.settings, w, w).Inspect(w.t.Context(), w.Inspection)
+	findings, err := New(w.settings, w, w, w).Inspect(w.t.Context(), w.Inspection)
 	must(w.t, err)
 	return findings
 }
+
+func (w *world) Try(context.Context, dryrun.Request) ([]guard.Finding, error) { return nil, nil }
 
 func (w *world) Backend() (terraform.Backend, error) { return w.backend, nil }
 

@@ -33,7 +33,7 @@ func (f *facts) imageFit(m *member) (found []guard.Finding) {
 	target := f.images[f.Target.ID]
 	if size := m.next.RootSizeGiB; size > 0 && size < target.RootSizeGiB {
 		finding := guard.Finding{
-			Name: RootTooSmall, Address: m.Address,
+			Name: guard.RootTooSmall, Address: m.Address,
 			Cause:   fmt.Sprintf("%s needs a root disk of %d GiB and the configuration gives it %d GiB, %s", target.ID, target.RootSizeGiB, size, noLaunch),
 			Fix:     "Raise the size and apply that first, which grows the disk in place",
 			Snippet: fmt.Sprintf("root_block_device {\n  volume_size = %d\n}", target.RootSizeGiB),
@@ -49,14 +49,14 @@ func (f *facts) imageFit(m *member) (found []guard.Finding) {
 	}
 	if differ(target.Architecture, m.Instance.Architecture) {
 		found = append(found, guard.Finding{
-			Name: ArchitectureMismatch, Address: m.Address,
+			Name: guard.ArchitectureMismatch, Address: m.Address,
 			Cause: fmt.Sprintf("%s is built for %s and this %s is %s, %s", target.ID, target.Architecture, m.Instance.Type, m.Instance.Architecture, noLaunch),
 			Fix:   fmt.Sprintf("Narrow the fleet's image block to %s images", m.Instance.Architecture),
 		})
 	}
 	if target.BootMode != "uefi-preferred" && differ(target.BootMode, m.Instance.BootMode) {
 		found = append(found, guard.Finding{
-			Name: BootModeMismatch, Address: m.Address,
+			Name: guard.BootModeMismatch, Address: m.Address,
 			Cause: fmt.Sprintf("%s boots only with %s and this %s boots with %s, so the launch could fail with the old instance already gone",
 				target.ID, target.BootMode, m.Instance.Type, m.Instance.BootMode),
 			Fix: fmt.Sprintf("Register the image with the boot mode uefi-preferred or %s", m.Instance.BootMode),
@@ -79,7 +79,7 @@ func (f *facts) imageDisks(m *member) (found []guard.Finding) {
 		for _, device := range brought {
 			if hasDevice([]string{device}, a.Device) {
 				found = append(found, guard.Finding{
-					Name: DeviceCollision, Address: m.Address,
+					Name: guard.DeviceCollision, Address: m.Address,
 					Cause: fmt.Sprintf("%s brings a disk of its own at %s, so volume %s could not be attached at %s, with the old instance already gone",
 						target.ID, device, a.VolumeID, a.Device),
 					Fix:     "Build the image with that disk at another device, or suppress the disk",
@@ -93,7 +93,7 @@ func (f *facts) imageDisks(m *member) (found []guard.Finding) {
 	if len(m.next.InlineDisks) > 0 && len(undeclared) > 0 && (m.block == nil || !m.block.Ignores("ebs_block_device")) {
 		finding := guard.Finding{
 			// Without the source, an ignore_changes that mends this cannot be ruled out.
-			Name: AMIExtraDisks, Warning: m.block == nil, Address: m.Address,
+			Name: guard.AMIExtraDisks, Warning: m.block == nil, Address: m.Address,
 			Cause: fmt.Sprintf("%s brings disks at %s beside the declared ebs_block_device, so every later plan would replace the new instance",
 				target.ID, strings.Join(undeclared, ", ")),
 			Fix:     "Declare each with its snapshot_id, or ignore the difference",
@@ -124,7 +124,7 @@ func (f *facts) oldImage(m *member) []guard.Finding {
 		return nil
 	}
 	return one(guard.Finding{
-		Name: OldAMIGone, Warning: true, Address: m.Address,
+		Name: guard.OldAMIGone, Warning: true, Address: m.Address,
 		Cause: fmt.Sprintf("it runs %s, which can no longer be launched, so a rollback is impossible once its instance is destroyed", m.Instance.AMI),
 		Fix:   "Try the new image elsewhere first, or use the surge strategy, which keeps the old instance until the new one is healthy",
 	})

@@ -35,7 +35,7 @@ func (f *facts) zone() func(*member) []guard.Finding {
 			where = "nothing says in which zone its new instance starts"
 		}
 		return one(guard.Finding{
-			Name: ZoneNotFixed, Address: m.Address,
+			Name: guard.ZoneNotFixed, Address: m.Address,
 			Cause:   fmt.Sprintf("%s, and its volumes can be attached only in %s", where, m.Instance.Zone),
 			Fix:     "Give each member the subnet that it is in",
 			Snippet: fmt.Sprintf("subnet_id = %q", m.Instance.Subnet),
@@ -49,14 +49,14 @@ func (f *facts) protection(m *member) (found []guard.Finding) {
 	const lift = "rotatord never lifts a protection: if the member may be replaced, turn it off and apply that first"
 	if m.noTerminate || m.next.NoTerminate {
 		found = append(found, guard.Finding{
-			Name: TerminationProtection, Address: m.Address,
+			Name: guard.TerminationProtection, Address: m.Address,
 			Cause: "it is protected from termination, so its replacement would fail after it is stopped and its volumes are detached",
 			Fix:   lift, Snippet: "disable_api_termination = false",
 		})
 	}
 	if m.noStop || m.next.NoStop {
 		found = append(found, guard.Finding{
-			Name: StopProtection, Address: m.Address,
+			Name: guard.StopProtection, Address: m.Address,
 			Cause: "it is protected from being stopped, so its batch would fail after it is drained",
 			Fix:   lift, Snippet: "disable_api_stop = false",
 		})
@@ -69,7 +69,7 @@ func (f *facts) protection(m *member) (found []guard.Finding) {
 
 func preventDestroy(address string) guard.Finding {
 	return guard.Finding{
-		Name: PreventDestroy, Address: address,
+		Name: guard.PreventDestroy, Address: address,
 		Cause: "it has prevent_destroy, and a rotation has to replace it",
 		Fix:   "Remove prevent_destroy from it, and keep that on the volumes, where the data is",
 	}
@@ -80,7 +80,7 @@ func (f *facts) addressClash(m *member) []guard.Finding {
 		return nil
 	}
 	return one(guard.Finding{
-		Name: CreateBeforeDestroy, Address: m.Address,
+		Name: guard.CreateBeforeDestroy, Address: m.Address,
 		Cause: fmt.Sprintf("create_before_destroy would launch its new instance while the old one still holds %s, so the launch would fail", m.fixedAddress()),
 		Fix:   "Remove create_before_destroy from it, and from every resource that depends on it, since it is inherited from those",
 	})
@@ -90,14 +90,14 @@ func (f *facts) addressClash(m *member) []guard.Finding {
 func (f *facts) foreignControl(m *member) (found []guard.Finding) {
 	if m.Instance.Spot {
 		found = append(found, guard.Finding{
-			Name: SpotMember, Address: m.Address,
+			Name: guard.SpotMember, Address: m.Address,
 			Cause: "it is a Spot instance, whose request can launch a twin that no state knows",
 			Fix:   "Spot members are not supported: make it On-Demand, or list it in rollout.skip",
 		})
 	}
 	if group := m.Instance.Tags["aws:autoscaling:groupName"]; group != "" {
 		found = append(found, guard.Finding{
-			Name: AutoScalingMember, Address: m.Address,
+			Name: guard.AutoScalingMember, Address: m.Address,
 			Cause: fmt.Sprintf("it belongs to the Auto Scaling group %s, which would launch a twin as soon as it stops", group),
 			Fix:   "Such members are not supported: detach it from the group, or use the group's instance refresh",
 		})
@@ -126,7 +126,7 @@ func (f *facts) formatting() func(*member) []guard.Finding {
 			return nil
 		}
 		return one(guard.Finding{
-			Name: UserDataFormats, Warning: true, Address: m.Address,
+			Name: guard.UserDataFormats, Warning: true, Address: m.Address,
 			Cause:   fmt.Sprintf("its user data uses %s without first looking for a file system, and runs again on every new instance, with the data volume attached", command),
 			Fix:     "Wait for the volume by its id, and format it only if it is blank",
 			Snippet: "status=0; blkid -p \"$device\" || status=$?\nif [ \"$status\" -eq 2 ]; then mkfs.xfs \"$device\"; fi",
@@ -145,7 +145,7 @@ func (f *facts) mountCheck() []guard.Finding {
 		}
 	}
 	return one(guard.Finding{
-		Name: NoMountCheck, Warning: true,
+		Name: guard.NoMountCheck, Warning: true,
 		Cause:   "no check shows that the data is mounted, so a member that starts empty on its root disk would pass as healthy",
 		Fix:     "Add one to the fleet's health block, with \"mount\" in its name or its command",
 		Snippet: `check "mounted" { ssm = ["mountpoint -q /data"] }`,

@@ -35,7 +35,7 @@ func withoutRepeats(found []guard.Finding) []guard.Finding {
 	seen := map[identity]bool{}
 	return slices.DeleteFunc(found, func(g guard.Finding) bool {
 		id := identity{g.Name, g.Address, g.Cause}
-		if g.Name == UndeclaredVariable {
+		if g.Name == guard.UndeclaredVariable {
 			id.cause = "" // the scan and the plan word it differently
 		}
 		repeat := seen[id]

@@ -53,7 +53,7 @@ func (f *facts) protected(d guard.Diagnostic, volumeIDs map[string]string) (guar
 	switch block := f.source.Find(address); {
 	case source.WithoutKeys(address) == inventory.ParkedResource:
 		return guard.Finding{
-			Name: PlanFailed, Address: address,
+			Name: guard.PlanFailed, Address: address,
 			Cause: "an unfinished surge has left this instance parked, and no plan can pass until it is gone",
 			Fix:   "Finish that rotation with `rotate now`, or undo it with `rotate rollback`",
 		}, true
@@ -77,14 +77,14 @@ func (f *facts) protected(d guard.Diagnostic, volumeIDs map[string]string) (guar
 
 func (f *facts) failure(d guard.Diagnostic) guard.Finding {
 	if d.Summary == terraform.FaultyRelease {
-		return guard.Finding{Name: TerraformVersion, Cause: d.Detail + ", and a member would stay stopped", Fix: "Use Terraform 1.10.2 or later"}
+		return guard.Finding{Name: guard.TerraformVersion, Cause: d.Detail + ", and a member would stay stopped", Fix: "Use Terraform 1.10.2 or later"}
 	}
-	finding := guard.Finding{Name: PlanFailed, Address: d.Address, File: d.File, Line: d.Line}
+	finding := guard.Finding{Name: guard.PlanFailed, Address: d.Address, File: d.File, Line: d.Line}
 	if d.File != "" && !filepath.IsAbs(d.File) {
 		finding.File = filepath.Join(f.settings.Terraform.Dir, d.File)
 	}
 	if match := missingVariable.FindStringSubmatch(d.Detail); match != nil {
-		finding.Name, finding.Address = UndeclaredVariable, "var."+match[1]
+		finding.Name, finding.Address = guard.UndeclaredVariable, "var."+match[1]
 		finding.Cause = "the configuration uses it without declaring it, so nothing can be planned"
 		finding.Fix, finding.Snippet = "Declare it in that module", fmt.Sprintf("variable %q {}", match[1])
 		return finding

@@ -27,7 +27,7 @@ func (f *facts) isElsewhere(m *member) bool {
 func (f *facts) placement() (found []guard.Finding) {
 	if f.backend.RemoteExecution {
 		found = append(found, guard.Finding{
-			Name:  RemoteExecution,
+			Name:  guard.RemoteExecution,
 			Cause: fmt.Sprintf("the %s backend can run Terraform elsewhere, with other variables and credentials than those on this host", f.backend.Type),
 			Fix:   "Keep the state in a backend that only stores it, such as s3",
 		})
@@ -38,7 +38,7 @@ func (f *facts) placement() (found []guard.Finding) {
 		}
 		account, region := placeOf(m.ARN)
 		found = append(found, guard.Finding{
-			Name: WrongAccountOrRegion, Address: m.Address,
+			Name: guard.WrongAccountOrRegion, Address: m.Address,
 			Cause: fmt.Sprintf("the state has it in account %s, region %s, but rotatord acts in account %s, region %s",
 				cmp.Or(account, f.account), region, f.account, f.region),
 			Fix:     "Give the fleet's aws block that region, and a profile or role_arn of that account",
@@ -61,7 +61,7 @@ func (f *facts) variables() (found []guard.Finding) {
 			v.body = "type = any"
 		}
 		found = append(found, guard.Finding{
-			Name: UndeclaredVariable, Address: "var." + name,
+			Name: guard.UndeclaredVariable, Address: "var." + name,
 			Cause:   fmt.Sprintf("the root module does not declare it, so Terraform would ignore its value in %s", file),
 			Fix:     "Declare it, as `rotatord adopt` does, or correct its name in the fleet's tfvars block",
 			Snippet: fmt.Sprintf("variable %q {\n  %s\n}", name, v.body),
@@ -69,7 +69,7 @@ func (f *facts) variables() (found []guard.Finding) {
 	}
 	for _, later := range f.shadows {
 		found = append(found, guard.Finding{
-			Name: VariableShadowed, File: later,
+			Name: guard.VariableShadowed, File: later,
 			Cause: fmt.Sprintf("%s is read after %s and sets the fleet's variables too, so an edit would have no effect", filepath.Base(later), file),
 			Fix:   "Remove them from it, or name it as the file in the fleet's tfvars block",
 		})
@@ -80,7 +80,7 @@ func (f *facts) variables() (found []guard.Finding) {
 			path = vars.File
 		}
 		found = append(found, guard.Finding{
-			Name: TFVarsNotLoaded, Warning: true, File: vars.File,
+			Name: guard.TFVarsNotLoaded, Warning: true, File: vars.File,
 			Cause:   fmt.Sprintf("Terraform does not read %s by itself, so a plan without -var-file misses the pins, and could replace members", file),
 			Fix:     "Give it a name that ends in .auto.tfvars; or, if everybody passes it, say so in the fleet's terraform block",
 			Snippet: fmt.Sprintf("var_files = [%q]", path),
@@ -88,7 +88,7 @@ func (f *facts) variables() (found []guard.Finding) {
 	}
 	if f.varsUnpublished {
 		found = append(found, guard.Finding{
-			Name: TFVarsTracked, Warning: true, File: vars.File,
+			Name: guard.TFVarsTracked, Warning: true, File: vars.File,
 			Cause:   fmt.Sprintf("git tracks %s, but rotatord would edit it on this host alone, so every other checkout would keep the old AMI", file),
 			Fix:     "Add a git block to the fleet, or commit and push the file after each rotation",
 			Snippet: "git {\n  remote = \"origin\"\n  branch = \"main\"\n}",
@@ -103,7 +103,7 @@ func (f *facts) staleCheckout(m *member) []guard.Finding {
 		return nil
 	}
 	return one(guard.Finding{
-		Name: StaleCheckout, Warning: true, Address: m.Address,
+		Name: guard.StaleCheckout, Warning: true, Address: m.Address,
 		Cause:   "an apply from a checkout with an older tfvars file would replace it, along with every other member at once",
 		Fix:     "Let Terraform ignore its AMI; rotatord asks for each replacement by name",
 		Snippet: "lifecycle {\n  ignore_changes = [ami]\n}",

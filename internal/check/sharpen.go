@@ -27,7 +27,7 @@ func (f *facts) sharpen(g *guard.Finding, block *source.Resource) {
 				f.ignoreAMIInModule(g, block)
 			}
 		}
-	case g.Name == StaleCheckout && registryCall(block) != nil:
+	case g.Name == guard.StaleCheckout && registryCall(block) != nil:
 		f.ignoreAMIInModule(g, block)
 	}
 }

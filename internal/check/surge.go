@@ -14,7 +14,7 @@ import (
 // CanSurge reports whether an inspection found nothing against the surge
 // strategy in particular. Errors that forbid every strategy do not count.
 func CanSurge(findings []guard.Finding) bool {
-	against := []string{CannotSurge, SurgeParkingBlock, SurgeProvisioner, SurgeFixedAddress, SurgeImportBlock}
+	against := []string{guard.CannotSurge, guard.SurgeParkingBlock, guard.SurgeProvisioner, guard.SurgeFixedAddress, guard.SurgeImportBlock}
 	return !slices.ContainsFunc(findings, func(f guard.Finding) bool { return slices.Contains(against, f.Name) })
 }
 
@@ -26,21 +26,21 @@ func (f *facts) surge() []guard.Finding {
 	for _, m := range f.members {
 		if held := m.fixedAddress(); held != "" {
 			found = append(found, guard.Finding{
-				Name: SurgeFixedAddress, Address: m.Address,
+				Name: guard.SurgeFixedAddress, Address: m.Address,
 				Cause: fmt.Sprintf("its parked instance would keep %s, so the new one could not be launched", held),
 				Fix:   "Use the replace strategy", Snippet: `strategy = "replace"`,
 			})
 		}
 		if m.block != nil && len(m.block.Blocks("provisioner")) > 0 {
 			found = append(found, guard.Finding{
-				Name: SurgeProvisioner, Address: m.Address,
+				Name: guard.SurgeProvisioner, Address: m.Address,
 				Cause: "it has provisioners, and parking would skip those that run on destroy, and run the others while the old instance still serves",
 				Fix:   "Turn the provisioners into hooks, or use the replace strategy",
 			})
 		}
 		if block := imported[source.WithoutKeys(m.Address)]; block != nil {
 			found = append(found, guard.Finding{
-				Name: SurgeImportBlock, Address: m.Address, File: block.File, Line: block.Line,
+				Name: guard.SurgeImportBlock, Address: m.Address, File: block.File, Line: block.Line,
 				Cause: "an import block still names it, so Terraform would import its parked instance again, and destroy it",
 				Fix:   "Remove the import block, which has done its work",
 			})
@@ -57,11 +57,11 @@ func (f *facts) surge() []guard.Finding {
 		}
 	}
 	summary := guard.Finding{
-		Name: CannotSurge, Warning: true,
+		Name: guard.CannotSurge, Warning: true,
 		Cause: "the fleet could not use the surge strategy (" + strings.Join(reasons, "; ") + ")",
 		Fix:   "Nothing needs to change for the replace strategy",
 	}
-	if len(said) == 1 && found[0].Name == SurgeParkingBlock && found[0].Snippet != "" {
+	if len(said) == 1 && found[0].Name == guard.SurgeParkingBlock && found[0].Snippet != "" {
 		summary.Fix, summary.Snippet = summary.Fix+"; to surge, put this block in the root module", found[0].Snippet
 	}
 	return one(summary)
@@ -80,7 +80,7 @@ func importedBlocks(root *source.Module) map[string]*source.Block {
 // parking judges the block at whose address an old instance waits.
 func (f *facts) parking() []guard.Finding {
 	providers := f.distinct(func(m *member) string { return m.Provider })
-	finding := guard.Finding{Name: SurgeParkingBlock, Address: inventory.ParkedResource}
+	finding := guard.Finding{Name: guard.SurgeParkingBlock, Address: inventory.ParkedResource}
 	if len(providers) > 1 || len(providers) == 1 && strings.HasPrefix(providers[0], "module.") {
 		finding.Cause = "a parked instance needs its own provider in the root module, and the members use " + strings.Join(providers, " and ")
 		finding.Fix = "Give all members one provider of the root module, or use the replace strategy"

@@ -2,7 +2,11 @@
 // every default filled in and every path absolute.
 package config
 
-import "time"
+import (
+	"time"
+
+	"github.com/rotatord/rotatord/internal/guard"
+)
 
 // Config is one settings file.
 type Config struct {
@@ -36,6 +40,7 @@ type S3Store struct {
 // Fleet is a set of members that are rotated together.
 type Fleet struct {
 	Name      string
+	Accept    guard.Accepted
 	Schedule  *Schedule // nil: on demand only
 	Calendar  Calendar
 	AWS       AWS

@@ -65,7 +65,7 @@ func (c *claims) variable(s *section, fleet, file, name, variable string) {
 
 func readFleet(s *section, dir string, claims *claims) Fleet {
 	claims.name(s)
-	f := Fleet{Name: s.label, AWS: readAWS(s)}
+	f := Fleet{Name: s.label, AWS: readAWS(s), Accept: list(s, "accept", acceptance)}
 	f.Schedule, f.Calendar = readTimes(s)
 
 	s.requireBlock("terraform", "one with dir and instances")

@@ -19,6 +19,8 @@ type Finding struct {
 	Fix string `json:"fix"`
 	// Snippet is the HCL or the command that Fix speaks of.
 	Snippet string `json:"snippet,omitempty"`
+	// Accepted marks one that the fleet's settings accept. It counts as a warning, and is not shown.
+	Accepted bool `json:"accepted,omitempty"`
 }
 
 func (f Finding) String() string {

@@ -67,6 +67,7 @@ type Object struct {
 	Templated    bool     // a launch template supplies settings that the plan does not show
 	NoTerminate  bool     // disable_api_termination
 	NoStop       bool     // disable_api_stop
+	Launch       Launch   // the rest of what RunInstances is told; only of an instance to come
 
 	// Of an attachment.
 	InstanceID string

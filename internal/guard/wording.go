@@ -9,42 +9,6 @@ import (
 	"github.com/rotatord/rotatord/internal/inventory"
 )
 
-// The names of the findings that the guard and the engine make.
-const (
-	VolumeDestroyed        = "volume-destroyed"
-	VolumeZoneFromInstance = "volume-zone-from-instance"
-	OtherInstanceChanged   = "other-instance-changed"
-	MemberNotReplaced      = "member-not-replaced"
-	WrongAMI               = "wrong-ami"
-	AttachmentNotRestored  = "attachment-not-restored"
-	AttachmentChanged      = "attachment-changed"
-	DependentReplaced      = "dependent-replaced"
-	MoveOrImport           = "move-or-import"
-	DeposedObject          = "deposed-object"
-	StagingChangesPlan     = "staging-changes-plan"
-	PendingTouchesFleet    = "pending-touches-fleet"
-	PendingNotSeparable    = "pending-not-separable"
-	NotConverged           = "not-converged"
-	PatternMatchesNothing  = "pattern-matches-nothing"
-	DuplicateKey           = "duplicate-key"
-	MemberUnhealthy        = "member-unhealthy"
-	UnknownStray           = "unknown-stray"
-	ImageUnavailable       = "image-unavailable"
-	RollbackImpossible     = "rollback-impossible"
-	RotationOpen           = "rotation-open"
-	GitCheckout            = "git-checkout"
-	LocalState             = "local-state"
-)
-
-// Names lists all of the above.
-var Names = []string{
-	VolumeDestroyed, VolumeZoneFromInstance, OtherInstanceChanged, MemberNotReplaced, WrongAMI,
-	AttachmentNotRestored, AttachmentChanged, DependentReplaced, MoveOrImport, DeposedObject,
-	StagingChangesPlan, PendingTouchesFleet, PendingNotSeparable, NotConverged, PatternMatchesNothing,
-	DuplicateKey, MemberUnhealthy, UnknownStray, ImageUnavailable, RollbackImpossible, RotationOpen,
-	GitCheckout, LocalState,
-}
-
 // Effect says what a change does, to follow "would be".
 func (c Change) Effect() string {
 	switch c.Action {

@@ -53,6 +53,7 @@ type run struct {
 	findings   []guard.Finding   // those that made the batch turn back
 	superseded *journal.Entry    // the open rotation that a rollback ends
 
+	reporting  bool // the run only reads
 	loaded     bool // the store could be read
 	resumed    bool // an earlier run opened the rotation
 	opened     bool // the rotation is in the journal

@@ -15,7 +15,7 @@ import (
 
 // observe starts a run that only reads.
 func (e *Engine) observe(ctx context.Context, req Request) (*run, error) {
-	r := &run{Engine: e, req: req}
+	r := &run{Engine: e, req: req, reporting: true}
 	if _, err := r.load(ctx); err != nil {
 		return nil, err
 	}
@@ -62,7 +62,7 @@ func (e *Engine) Check(ctx context.Context) ([]guard.Finding, error) {
 		}}, nil
 	}
 	if _, err := r.open(ctx); len(findingsOf(err)) > 0 {
-		return e.Inspector.Inspect(ctx, Inspection{Fleet: r.seen.Fleet, Findings: findingsOf(err)})
+		return e.Inspector.Inspect(ctx, Inspection{Fleet: r.seen.Fleet, Findings: findingsOf(err), Report: true})
 	} else if err != nil {
 		return nil, err
 	}

@@ -175,6 +175,8 @@ type Inspection struct {
 	// Findings holds what the guard found. Inspect returns them among its own,
 	// with file and line added where it can.
 	Findings []guard.Finding
+	// Report says that no run follows, so the credentials may well be read-only.
+	Report bool
 }
 
 // Journal is a fleet's part of the store.

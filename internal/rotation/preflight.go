@@ -115,7 +115,7 @@ func (r *run) foreseeFor(ctx context.Context, members []inventory.Member) (forec
 		}
 	}
 
-	inspection := Inspection{Fleet: r.seen.Fleet, Rotating: members, Target: r.target, Whole: all, Rejected: rejected, Findings: fc.findings}
+	inspection := Inspection{Fleet: r.seen.Fleet, Rotating: members, Target: r.target, Whole: all, Rejected: rejected, Findings: fc.findings, Report: r.reporting}
 	if r.rot.Back && len(members) > 0 {
 		if inspection.Target, err = r.image(ctx, goal(r.rot, members[0].Key)); err != nil {
 			return fc, err

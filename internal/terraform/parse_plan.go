@@ -156,6 +156,11 @@ func (p *plannedChange) UnmarshalJSON(src []byte) error {
 			return err
 		}
 	}
+	if r.Type == guard.InstanceType && (action == guard.Create || action == guard.Replace) {
+		if c.After.Launch, err = parseLaunch(r.Change.After, r.Change.Unknown); err != nil {
+			return err
+		}
+	}
 	p.kept = &c
 	return nil
 }

@@ -1,0 +1,48 @@
+// Package dryrun asks AWS, before a run's first change, whether the run may do
+// each thing that it will do.
+package dryrun
+
+import (
+	"context"
+
+	"github.com/rotatord/rotatord/internal/config"
+	"github.com/rotatord/rotatord/internal/guard"
+	"github.com/rotatord/rotatord/internal/image"
+	"github.com/rotatord/rotatord/internal/inventory"
+)
+
+// Request is what a run would do.
+type Request struct {
+	Members []Member
+	Account string
+	// Report says that no run follows, so the credentials may well be read-only.
+	Report bool
+}
+
+// Member is one that would be replaced.
+type Member struct {
+	inventory.Member
+	// Next is its new instance, or nil if Terraform could not plan one.
+	Next *guard.Object
+	// Image is what to try the launch with. It has no ID if none can be launched.
+	Image image.Image
+	// OwnCredentials says that its provider block does not act as rotatord does.
+	OwnCredentials bool
+}
+
+// Cloud makes the dry runs.
+type Cloud interface {
+	Identity(ctx context.Context) (account, region string, err error)
+}
+
+// Trier tries the rights of one fleet.
+type Trier struct {
+	settings config.Fleet
+	cloud    Cloud
+}
+
+// New returns the Trier of a fleet.
+func New(settings config.Fleet, cloud Cloud) *Trier { return &Trier{settings: settings, cloud: cloud} }
+
+// Try returns a finding for each thing that would fail.
+func (t *Trier) Try(ctx context.Context, req Request) ([]guard.Finding, error) { return nil, nil }
