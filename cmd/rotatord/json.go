@@ -33,6 +33,7 @@ type historyReport struct {
 type checkReport struct {
 	Fleet    string          `json:"fleet"`
 	Findings []guard.Finding `json:"findings"`
+	Accepted []guard.Finding `json:"accepted,omitempty"`
 	CanSurge bool            `json:"can_surge"`
 }
 

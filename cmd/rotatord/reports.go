@@ -5,11 +5,13 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/rotatord/rotatord/internal/check"
 	"github.com/rotatord/rotatord/internal/config"
+	"github.com/rotatord/rotatord/internal/guard"
 	"github.com/rotatord/rotatord/internal/rotation"
 	"github.com/rotatord/rotatord/internal/term"
 )
@@ -88,13 +90,17 @@ func planReport(req rotation.Request) report[rotation.Preview] {
 }
 
 func newStatusCommand(o *options) *cobra.Command {
-	return report[statusReport]{
+	var strict bool
+	cmd := report[statusReport]{
 		fetch: func(ctx context.Context, s *session, f config.Fleet) (statusReport, exitCode, error) {
 			status, err := s.status(ctx, f)
 			status.Members = orEmpty(status.Members)
 			r := statusReport{Status: status, Daemon: s.daemon != nil}
 			if f.Schedule != nil {
 				r.Schedule = f.Schedule.String()
+			}
+			if strict && !status.Sound() {
+				return r, exitWaiting, err
 			}
 			return r, exitOK, err
 		},
@@ -105,6 +111,8 @@ func newStatusCommand(o *options) *cobra.Command {
 		Use:   "status [FLEET]",
 		Short: "Show members, their AMIs, the current step and the next run",
 	})
+	cmd.Flags().BoolVar(&strict, "check", false, "exit 4 unless every member is up, with its volumes, on the image that it should run")
+	return cmd
 }
 
 func newHistoryCommand(o *options) *cobra.Command {
@@ -124,9 +132,10 @@ func newCheckCommand(o *options) *cobra.Command {
 	return report[checkReport]{
 		fetch: func(ctx context.Context, s *session, f config.Fleet) (checkReport, exitCode, error) {
 			findings, err := s.check(ctx, f)
-			return checkReport{f.Name, orEmpty(findings), check.CanSurge(findings)}, exitForFindings(findings), err
+			accepted := slices.DeleteFunc(slices.Clone(findings), func(f guard.Finding) bool { return !f.Accepted })
+			return checkReport{f.Name, orEmpty(guard.Unaccepted(findings)), accepted, check.CanSurge(findings)}, exitForFindings(findings), err
 		},
-		show: func(p *term.Printer, r checkReport) { p.Check(r.Fleet, r.Findings, r.CanSurge) },
+		show: func(p *term.Printer, r checkReport) { p.Check(r.Fleet, r.Findings, len(r.Accepted), r.CanSurge) },
 	}.attach(o, &cobra.Command{
 		Use:   "check [FLEET]",
 		Short: "List everything that would make a rotation unsafe, each with its fix",

@@ -20,6 +20,7 @@ import (
 	"github.com/rotatord/rotatord/internal/journal"
 	"github.com/rotatord/rotatord/internal/rotation"
 	"github.com/rotatord/rotatord/internal/term"
+	"github.com/rotatord/rotatord/internal/terraform"
 )
 
 // session is what a command works with: its fleets, and either a daemon or the
@@ -58,6 +59,10 @@ func (o *options) choose(args []string) (*session, error) {
 		options: o, settings: settings, fleets: fleets, by: whoami(),
 		out: term.New(os.Stdout, rotation.Describe), errs: term.New(os.Stderr, rotation.Describe),
 		logOutput: &switchboard{to: os.Stderr},
+	}
+	if o.config != "" {
+		s.out.Flags = terraform.ShellLine("--config", o.config)
+		s.errs.Flags = s.out.Flags
 	}
 	s.log = o.logger(s.logOutput, zap.WarnLevel)
 	s.app = app.New(settings, s.log)

@@ -1,6 +1,7 @@
 package check
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -44,6 +45,36 @@ func both(first, second func(*world)) func(*world) {
 func brings(devices ...string) func(*world) { return func(w *world) { w.Target.Devices = devices } }
 
 func localDisks(w *world) { w.member().Instance.Type = "i4i.large" }
+
+func booting(mode string) func(*world) { return func(w *world) { w.Target.BootMode = mode } }
+
+func ofType(name string) func(*world) {
+	return func(w *world) { w.planned().After.InstanceType = name }
+}
+
+func disallowed(w *world) { w.Target.Disallowed = true }
+
+func denied(w *world) { w.denied = errors.New("UnauthorizedOperation") }
+
+func public(address string) func(*world) {
+	return func(w *world) {
+		w.member().Instance.Interfaces = []inventory.Interface{{ID: "eni-1", PublicIPs: []string{address}}}
+	}
+}
+
+func secondInterface(w *world) {
+	w.member().Instance.Interfaces = []inventory.Interface{{ID: "eni-1"}, {ID: "eni-2", Index: 1, PrivateIP: "10.0.1.9"}}
+}
+
+func planning(c guard.Change) func(*world) {
+	return func(w *world) { w.Whole.Changes = append(w.Whole.Changes, c) }
+}
+
+func accepting(name, address string) func(*world) {
+	return func(w *world) {
+		w.settings.Accept = append(w.settings.Accept, guard.Acceptance{Name: name, Address: address})
+	}
+}
 
 func tracked(w *world) {
 	for _, args := range [][]string{{"init"}, {"add", "-f", "terraform.tfvars"}} {
@@ -120,8 +151,19 @@ var hazards = []hazard{
 	{"small root", "inline", both(disposable("sdg"), func(w *world) { w.Target.RootSizeGiB = 30 }), "root-too-small", "30 GiB and the configuration gives it 8 GiB", "root_block_device"},
 	{name: "root follows the AMI", fleet: sound, arrange: func(w *world) { w.Target.RootSizeGiB = 30 }},
 	{"architecture", sound, func(w *world) { w.Target.Architecture = "arm64" }, "architecture-mismatch architecture-mismatch", "arm64 and this t3.micro is x86_64", ""},
-	{"boot mode", `sound["a"]`, func(w *world) { w.Target.BootMode, w.member().Instance.BootMode = "uefi", "legacy-bios" }, "boot-mode-mismatch", "legacy-bios", ""},
-	{name: "either boot mode", fleet: sound, arrange: func(w *world) { w.Target.BootMode, w.member().Instance.BootMode = "uefi-preferred", "legacy-bios" }},
+	{"boot mode", `sound["a"]`, both(booting("uefi"), ofType("t2.micro")), "boot-mode-mismatch", "uefi and a t2.micro only with legacy-bios", ""},
+	{name: "UEFI after BIOS", fleet: sound, arrange: booting("uefi")},
+	{name: "BIOS after UEFI", fleet: sound, arrange: both(booting("legacy-bios"), func(w *world) { w.old.BootMode = "uefi" })},
+	{name: "either boot mode", fleet: sound, arrange: both(booting("uefi-preferred"), ofType("t2.micro"))},
+	{"excluded type", `sound["a"]`, func(w *world) { w.Target.ForTypes, w.Target.NotForTypes = []string{"t*"}, []string{"t3.*"} }, "instance-type-excluded", `deny = ["ami-0fff`, ""},
+	{"unlisted type", `sound["a"]`, func(w *world) { w.Target.ForTypes = []string{"m5.*"} }, "instance-type-excluded", "t3.micro", ""},
+	{name: "listed type", fleet: sound, arrange: func(w *world) { w.Target.ForTypes = []string{"m5.*", "t3.*"} }},
+	{"AMI not allowed", sound, disallowed, "image-not-allowed", "Allowed AMIs", ""},
+	{name: "Allowed AMIs is only audited", fleet: sound, arrange: both(disallowed, func(w *world) { w.audits = true })},
+	{"Allowed AMIs cannot be read", sound, both(disallowed, denied), "image-not-allowed?", "GetAllowedImagesSettings", ""},
+	{"product code", sound, func(w *world) { w.productCodes = []string{"abc123"} }, "product-code", "abc123", `"aws_volume_attachment" "sound"`},
+	{"product code unknown", sound, both(denied, func(w *world) { w.copied = true }), "not-tried?", "DescribeVolumeAttribute", ""},
+	{name: "a role that may not ask about a volume that was made blank", fleet: sound, arrange: denied},
 	{"pending AMI", sound, func(w *world) { w.Target.State = "pending" }, "image-unavailable", "is pending", ""},
 	{"withdrawn AMI", sound, func(w *world) { w.Target.State = "" }, "image-unavailable", "does not exist", ""},
 	{"old AMI deregistered", sound, func(w *world) { w.old.State = "" }, "old-ami-gone?", "rollback is impossible", ""},
@@ -136,14 +178,29 @@ var hazards = []hazard{
 	{name: "skipped Spot", fleet: sound, arrange: func(w *world) {
 		w.member().Instance.Spot, w.Rotating, w.settings.Rollout.Skip = true, nil, []string{"a"}
 	}},
+	{"Elastic IP", sound, public(elasticIP), "unmanaged-address", "allocation_id       = \"eipalloc-1\"\n  allow_reassociation = true\n  instance_id         = aws_instance.sound[\"a\"].id", ""},
+	{"Elastic IP, for a role that may not ask", sound, both(public("192.0.2.8"), denied), "unmanaged-address", "192.0.2.8", ""},
+	{name: "address from EC2's pool", fleet: sound, arrange: public("192.0.2.8")},
+	{name: "Elastic IP that follows", fleet: sound, arrange: both(public(elasticIP), planning(guard.Change{Type: "aws_eip", Action: guard.Update, Before: guard.Object{PublicIP: elasticIP}}))},
+	{name: "Elastic IP of an interface that stays", fleet: "interface", want: "cannot-surge?", arrange: func(w *world) {
+		w.member().Instance.Interfaces = []inventory.Interface{{ID: w.planned().After.Interfaces[0], PublicIPs: []string{elasticIP}}}
+	}},
+	{"secondary address", sound, func(w *world) {
+		w.member().Instance.Interfaces = []inventory.Interface{{SecondaryIPs: []string{"10.0.1.9"}}}
+	}, "unmanaged-address?", "10.0.1.9", ""},
+	{"second interface", sound, secondInterface, "unmanaged-interface", "eni-2, with the address 10.0.1.9", ""},
+	{name: "second interface that follows", fleet: sound, arrange: both(secondInterface,
+		planning(guard.Change{Type: "aws_network_interface_attachment", Action: guard.Replace, Before: guard.Object{ID: "eni-attach-2", InterfaceID: "eni-2"}}))},
+	{name: "accepted interface", fleet: sound, arrange: both(secondInterface, accepting(guard.UnmanagedInterface, "aws_instance.sound"))},
 	{"Auto Scaling", sound, func(w *world) { w.member().Instance.Tags["aws:autoscaling:groupName"] = "herd" }, "auto-scaling-member", "herd", ""},
 	{"other region", `sound["a"]`, func(w *world) { w.region = "eu-west-1" }, "wrong-account-or-region", "region us-east-1, but", ""},
 	{"other account", `sound["a"]`, func(w *world) { w.account = "999999999999" }, "wrong-account-or-region", "999999999999", ""},
 	{"remote execution", sound, func(w *world) { w.backend.Type, w.backend.RemoteExecution = "cloud", true; w.reject() }, "remote-execution", "cloud", ""},
 	{"faulty release", sound, func(w *world) { w.reject(guard.Diagnostic{Summary: terraform.FaultyRelease, Detail: "1.10.1"}) }, "terraform-version", "1.10.1", ""},
 
-	{"stale checkout", sound, func(w *world) { w.override("sound", "lifecycle { ignore_changes = [] }") }, "stale-checkout?", "ignore_changes = [ami]", "lookup("},
+	{"stale checkout", sound, func(w *world) { w.override("sound", "lifecycle { ignore_changes = [] }") }, "stale-checkout?", "# in its lifecycle block\nignore_changes = [ami]", "lookup("},
 	{"no mount check", sound, func(w *world) { w.settings.Health.Checks = nil }, "no-mount-check?", "mountpoint", ""},
+	{"no before_stop", sound, func(w *world) { w.settings.Hooks = nil }, "no-before-stop?", `accept = ["no-before-stop"]`, ""},
 	{"formats", sound, func(w *world) { w.override("sound", "user_data = local.boot") }, "user-data-formats?", "mkfs", "local.boot"},
 	{"volume_tags", sound, func(w *world) { w.override("sound", "volume_tags = {}") }, "volume-tags?", "Remove volume_tags", "volume_tags"},
 	{"tracked tfvars", sound, tracked, "tfvars-tracked?", "git block", ""},
@@ -175,7 +232,7 @@ func (h hazard) run(w *world) {
 	if h.arrange != nil {
 		h.arrange(w)
 	}
-	findings := slices.DeleteFunc(w.inspect(), func(f guard.Finding) bool { return f.Name == guard.StaleCheckout && h.fleet != sound })
+	findings := slices.DeleteFunc(guard.Unaccepted(w.inspect()), func(f guard.Finding) bool { return f.Name == guard.StaleCheckout && h.fleet != sound })
 	var names []string
 	for _, f := range findings {
 		if f.Warning {

@@ -2,11 +2,11 @@ package check
 
 import (
 	"fmt"
+	"path"
 	"slices"
-	"strings"
+	"strconv"
 
 	"github.com/rotatord/rotatord/internal/guard"
-	"github.com/rotatord/rotatord/internal/inventory"
 	"github.com/rotatord/rotatord/internal/terraform"
 )
 
@@ -36,9 +36,10 @@ func (f *facts) unmanagedDisks(m *member) []guard.Finding {
 			found = append(found, guard.Finding{
 				Name: guard.UnmanagedDisk, Address: m.Address,
 				Cause: fmt.Sprintf("no aws_volume_attachment in this state manages volume %s at %s, so it would be %s", disk.VolumeID, disk.Device, fate),
-				Fix: "Import it with its attachment, as `rotatord adopt` does; " +
-					"or, if it holds nothing of value, list it in the fleet's terraform block",
-				Snippet: f.disposableLine(disk.Device),
+				Fix: fmt.Sprintf("Only a disk that holds nothing of value may be left so, with `%s`. "+
+					"Otherwise add this block, which takes the attachment over as it is", f.disposableLine(disk.Device)),
+				Snippet: m.binding("aws_volume_attachment", path.Base(disk.Device),
+					argument{"device_name", strconv.Quote(disk.Device)}, argument{"volume_id", strconv.Quote(disk.VolumeID)}),
 			})
 		}
 	}
@@ -61,63 +62,37 @@ func (f *facts) inlineDisk(m *member, device string) guard.Finding {
 }
 
 func (f *facts) disposableLine(device string) string {
-	var quoted []string
-	for _, d := range slices.Concat(f.settings.Terraform.DisposableDevices, []string{device}) {
-		quoted = append(quoted, fmt.Sprintf("%q", d))
-	}
-	return "disposable_devices = [" + strings.Join(quoted, ", ") + "]"
+	return guard.Setting("disposable_devices", slices.Concat(f.settings.Terraform.DisposableDevices, []string{device})...)
 }
 
 // doomedVolumes finds the data volumes that EC2 itself would delete.
-func (f *facts) doomedVolumes() func(*member) []guard.Finding {
-	doomed := func(m *member) []inventory.Disk {
-		return slices.DeleteFunc(slices.Clone(m.Instance.Disks), func(d inventory.Disk) bool {
-			return !d.DeleteOnTermination || !m.manages(d.VolumeID)
-		})
-	}
-	instances := map[string][]string{} // by device
-	for _, m := range f.members {
-		for _, disk := range doomed(m) {
-			instances[disk.Device] = append(instances[disk.Device], m.Instance.ID)
-		}
-	}
-	// Many findings are folded into one, whose command must then mend them all.
-	loops := map[string]string{}
-	for device, ids := range instances {
-		if len(ids) > mostAlike {
-			loops[device] = fmt.Sprintf("for id in %s; do\n  %s \"$id\"\ndone", terraform.ShellLine(ids...), f.keepCommand(device))
-		}
-	}
-	return func(m *member) (found []guard.Finding) {
-		for _, disk := range doomed(m) {
-			command, many := loops[disk.Device]
-			if !many {
-				command = f.keepCommand(disk.Device) + " " + terraform.ShellLine(m.Instance.ID)
-			}
+func (f *facts) doomedVolumes(m *member) (found []guard.Finding) {
+	for _, disk := range m.Instance.Disks {
+		if disk.DeleteOnTermination && m.manages(disk.VolumeID) {
 			found = append(found, guard.Finding{
 				Name: guard.DeleteOnTermination, Address: m.Address,
 				Cause:   fmt.Sprintf("volume %s at %s has DeleteOnTermination set, so EC2 would delete it with the instance, whatever the plan says", disk.VolumeID, disk.Device),
 				Fix:     "Clear the flag, which needs no restart",
-				Snippet: command,
+				Snippet: f.keepCommand(m.Instance.ID, disk.Device),
 			})
 		}
-		return found
 	}
+	return found
 }
 
-// keepCommand clears guard.DeleteOnTermination, once an instance id is appended.
-func (f *facts) keepCommand(device string) string {
+// keepCommand clears guard.DeleteOnTermination.
+func (f *facts) keepCommand(instanceID, device string) string {
 	words := []string{"aws", "ec2", "modify-instance-attribute", "--region", f.region}
 	if profile := f.settings.AWS.Profile; profile != "" {
 		words = append(words, "--profile", profile)
 	}
 	mapping := fmt.Sprintf(`[{"DeviceName":%q,"Ebs":{"DeleteOnTermination":false}}]`, device)
-	return terraform.ShellLine(append(words, "--block-device-mappings", mapping, "--instance-id")...)
+	return terraform.ShellLine(append(words, "--block-device-mappings", mapping, "--instance-id", instanceID)...)
 }
 
 func (f *facts) instanceStorage(m *member) []guard.Finding {
 	const keyword = "instance-store"
-	if !f.instanceStore[m.Instance.Type] || slices.Contains(f.settings.Terraform.DisposableDevices, keyword) {
+	if !f.types[m.Instance.Type].LocalDisks || slices.Contains(f.settings.Terraform.DisposableDevices, keyword) {
 		return nil
 	}
 	return one(guard.Finding{
@@ -130,11 +105,33 @@ func (f *facts) instanceStorage(m *member) []guard.Finding {
 
 func (f *facts) sharedVolumes(m *member) (found []guard.Finding) {
 	for _, a := range m.Attachments {
-		if holders := f.holders[a.VolumeID]; len(holders) > 1 {
+		if v := f.volumes[a.VolumeID]; v != nil && len(v.Holders) > 1 {
 			found = append(found, guard.Finding{
 				Name: guard.MultiAttach, Address: a.Address,
-				Cause: fmt.Sprintf("volume %s is attached to %d instances at once, so stopping one member neither frees it nor quiets it for a snapshot", a.VolumeID, len(holders)),
+				Cause: fmt.Sprintf("volume %s is attached to %d instances at once, so stopping one member neither frees it nor quiets it for a snapshot", a.VolumeID, len(v.Holders)),
 				Fix:   "Multi-Attach is not supported: give each member a volume of its own, or list this member in rollout.skip",
+			})
+		}
+	}
+	return found
+}
+
+// licensedVolumes finds the data volumes that EC2 attaches to no running instance.
+func (f *facts) licensedVolumes(m *member) (found []guard.Finding) {
+	for _, a := range m.Attachments {
+		switch v := f.volumes[a.VolumeID]; {
+		case v == nil:
+		case len(v.productCodes) > 0:
+			found = append(found, guard.Finding{
+				Name: guard.ProductCode, Address: a.Address,
+				Cause: fmt.Sprintf("volume %s has the Marketplace product code %s, so EC2 would not attach it to the new instance while that runs", v.ID, v.productCodes[0]),
+				Fix:   "List the member in rollout.skip until its data is on a volume without a code. Copy the files, as a snapshot passes the code on",
+			})
+		case v.Copied && !v.codesKnown:
+			found = append(found, guard.Finding{
+				Name: guard.NotTried, Warning: true, Address: a.Address,
+				Cause: fmt.Sprintf("volume %s is a copy, and EC2 did not say whether it came with a Marketplace product code, which would keep it from being attached", v.ID),
+				Fix:   "Allow rotatord ec2:DescribeVolumeAttribute",
 			})
 		}
 	}

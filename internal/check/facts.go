@@ -1,6 +1,7 @@
 package check
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -21,16 +22,19 @@ type facts struct {
 
 	backend         terraform.Backend
 	source          *source.Module
+	applyLine       string
 	shadows         []string
 	varsLoaded      bool // a plain plan, or one with var_files, reads the tfvars file
 	varsUnpublished bool // git tracks the file, and rotatord does not commit it
 
-	account, region string
-	misplaced       bool // members are elsewhere, so the maps below are empty
-	images          map[string]image.Image
-	holders         map[string][]inventory.Holder // by volume
-	instanceStore   map[string]bool               // by instance type
-	denied          []guard.Finding               // by the dry runs
+	account, region     string
+	misplaced           bool // members are elsewhere, so the maps below are empty
+	images              map[string]image.Image
+	volumes             map[string]*volume
+	types               map[string]inventory.InstanceType
+	allocations         map[string]string // of Elastic IPs, by address; nil if EC2 did not say
+	allowedAMIsEnforced *bool             // nil unless it matters, and EC2 said
+	denied              []guard.Finding   // by the dry runs
 }
 
 // member is a member with what the plan, the source and EC2 add to it.
@@ -46,13 +50,20 @@ type member struct {
 	noTerminate, noStop bool
 }
 
+// volume is a data volume.
+type volume struct {
+	inventory.Volume
+	productCodes []string
+	codesKnown   bool
+}
+
 // judge applies every rule.
 func (f *facts) judge() []guard.Finding {
-	found := slices.Concat(f.Findings, f.denied, f.placement(), f.variables(), f.rejection(), f.targetImage(), f.mountCheck())
+	found := slices.Concat(f.Findings, f.denied, f.placement(), f.variables(), f.rejection(), f.targetImage(), f.allowedImage(), f.mountCheck(), f.shutdown())
 	for _, rule := range []func(*member) []guard.Finding{
-		f.unmanagedDisks, f.doomedVolumes(), f.instanceStorage, f.sharedVolumes,
-		f.imageFit, f.imageDisks, f.oldImage,
-		f.zone(), f.protection, f.addressClash, f.foreignControl,
+		f.unmanagedDisks, f.doomedVolumes, f.instanceStorage, f.sharedVolumes, f.licensedVolumes,
+		f.imageFit, f.typeFit, f.imageDisks, f.oldImage,
+		f.zone(), f.protection, f.addressClash, f.foreignControl, f.unmanagedNetwork(),
 		f.staleCheckout, f.formatting(), f.volumeTags,
 	} {
 		for _, m := range f.members {
@@ -84,6 +95,19 @@ func hasDevice(devices []string, device string) bool {
 
 func (m *member) manages(volumeID string) bool {
 	return slices.ContainsFunc(m.Attachments, func(a inventory.Attachment) bool { return a.VolumeID == volumeID })
+}
+
+// nextType is the type of the member's new instance.
+func (m *member) nextType() string { return cmp.Or(m.next.InstanceType, m.Instance.Type) }
+
+// holdsData reports whether any member has a data volume.
+func (f *facts) holdsData() bool {
+	return slices.ContainsFunc(f.members, func(m *member) bool { return len(m.Attachments) > 0 })
+}
+
+// accepting is the line of the settings that accepts a finding on the block of an address.
+func (f *facts) accepting(name, address string) string {
+	return f.settings.Accept.Line(guard.Acceptance{Name: name, Address: inventory.Resource(address)})
 }
 
 // fixedAddress names what only one instance can have at a time, if the member has any.

@@ -24,6 +24,8 @@ import (
 // recordings are what real tools said of testdata/hazards. `make record` makes them again.
 var recordings = []string{"terraform-aws6", "tofu-aws5"}
 
+const elasticIP = "192.0.2.7"
+
 // world is a recorded fleet that a test may change. It stands in for AWS and Terraform.
 type world struct {
 	rotation.Inspection
@@ -37,6 +39,9 @@ type world struct {
 	old             image.Image
 	sharedVolumes   bool
 	protected       bool
+	copied, audits  bool
+	productCodes    []string
+	denied          error // by the calls that a role may do without
 	calls           atomic.Int32
 }
 
@@ -57,7 +62,9 @@ func newWorld(t *testing.T, recording, pattern string) *world {
 		Terraform: config.Terraform{Dir: dir},
 		TFVars:    config.TFVars{File: filepath.Join(dir, "terraform.tfvars"), New: "ami_new", Old: "ami_old"},
 		Health:    config.Health{Checks: []config.Check{{Name: "data", SSM: []string{"mountpoint -q /data"}}}},
+		Hooks:     []config.Hook{{Point: config.BeforeStop}},
 	}}
+	w.Plain = &guard.Plan{}
 	var described struct{ Instances []inventory.Instance }
 	must(t, json.Unmarshal(w.recorded("live.json"), &described))
 	w.live = described.Instances
@@ -153,7 +160,7 @@ func (w *world) Images(context.Context, []string) ([]image.Image, error) {
 func (w *world) Volumes(_ context.Context, ids []string) (volumes []inventory.Volume, err error) {
 	w.calls.Add(1)
 	for _, id := range ids {
-		v := inventory.Volume{ID: id, Holders: []inventory.Holder{{InstanceID: "i-1"}}}
+		v := inventory.Volume{ID: id, Copied: w.copied, Holders: []inventory.Holder{{InstanceID: "i-1"}}}
 		if w.sharedVolumes {
 			v.Holders = append(v.Holders, inventory.Holder{InstanceID: "i-2"})
 		}
@@ -167,7 +174,21 @@ func (w *world) Protection(context.Context, string) (termination, stop bool, err
 	return w.protected, false, nil
 }
 
-func (w *world) HasInstanceStore(context.Context, []string) (map[string]bool, error) {
+func (w *world) InstanceTypes(context.Context, []string) (map[string]inventory.InstanceType, error) {
 	w.calls.Add(1)
-	return map[string]bool{"i4i.large": true}, nil
+	return map[string]inventory.InstanceType{
+		"i4i.large": {LocalDisks: true}, "t3.micro": {BootModes: []string{"legacy-bios", "uefi"}}, "t2.micro": {BootModes: []string{"legacy-bios"}},
+	}, nil
 }
+
+func (w *world) ElasticIPs(context.Context, []string) (map[string]string, error) {
+	return map[string]string{elasticIP: "eipalloc-1"}, w.denied
+}
+
+func (w *world) ProductCodes(context.Context, string) ([]string, error) {
+	return w.productCodes, w.denied
+}
+
+func (w *world) EnforcesAllowedAMIs(context.Context) (bool, error) { return !w.audits, w.denied }
+
+func (w *world) ApplyLine() string { return "terraform apply" }

@@ -20,7 +20,7 @@ func (f *facts) targetImage() []guard.Finding {
 	}
 	state := "is " + target.State + " and not " + image.Available
 	if !exists {
-		state = "does not exist in this account and region"
+		state = "does not exist in this account and region, or Allowed AMIs hides it"
 	}
 	return one(guard.Finding{
 		Name:  guard.ImageUnavailable,
@@ -29,24 +29,54 @@ func (f *facts) targetImage() []guard.Finding {
 	})
 }
 
+// allowedImage judges the target by the account's criteria for Allowed AMIs.
+func (f *facts) allowedImage() []guard.Finding {
+	enforced := f.allowedAMIsEnforced
+	if !f.images[f.Target.ID].Disallowed || enforced != nil && !*enforced {
+		return nil
+	}
+	finding := guard.Finding{
+		Name:    guard.ImageNotAllowed,
+		Cause:   fmt.Sprintf("%s fails the account's criteria for Allowed AMIs, %s", f.Target.ID, noLaunch),
+		Fix:     "Have the criteria admit it, or pass it over in the fleet's image block",
+		Snippet: f.denyLine(),
+	}
+	if enforced == nil {
+		finding.Warning = true
+		finding.Cause = f.Target.ID + " fails the account's criteria for Allowed AMIs, and EC2 did not say whether they are enforced or only audited"
+		finding.Fix, finding.Snippet = "Allow rotatord ec2:GetAllowedImagesSettings", ""
+	}
+	return one(finding)
+}
+
+func (f *facts) denyLine() string {
+	return guard.Setting("deny", slices.Concat(f.settings.Image.Deny, []string{f.Target.ID})...)
+}
+
 func (f *facts) imageFit(m *member) (found []guard.Finding) {
 	target := f.images[f.Target.ID]
 	if size := m.next.RootSizeGiB; size > 0 && size < target.RootSizeGiB {
 		finding := guard.Finding{
 			Name: guard.RootTooSmall, Address: m.Address,
 			Cause:   fmt.Sprintf("%s needs a root disk of %d GiB and the configuration gives it %d GiB, %s", target.ID, target.RootSizeGiB, size, noLaunch),
-			Fix:     "Raise the size and apply that first, which grows the disk in place",
-			Snippet: fmt.Sprintf("root_block_device {\n  volume_size = %d\n}", target.RootSizeGiB),
+			Fix:     "Raise the size, which grows the disk in place",
+			Snippet: fmt.Sprintf("# in its root_block_device block\nvolume_size = %d", target.RootSizeGiB),
 		}
 		if call := registryCall(m.block); call != nil {
 			// Version 6 of the module turned a list of blocks into one object.
-			finding.Snippet = fmt.Sprintf("root_block_device = { size = %d }", target.RootSizeGiB)
+			finding.Snippet = fmt.Sprintf("# in root_block_device, beside what is there\nsize = %d", target.RootSizeGiB)
 			if strings.HasPrefix(call.Text("root_block_device"), "[") {
-				finding.Snippet = fmt.Sprintf("root_block_device = [{ volume_size = %d }]", target.RootSizeGiB)
+				finding.Snippet = fmt.Sprintf("# in root_block_device, beside what is there\nvolume_size = %d", target.RootSizeGiB)
 			}
 		}
 		found = append(found, finding)
 	}
+	return found
+}
+
+// typeFit judges whether the target starts on the member's type of instance.
+func (f *facts) typeFit(m *member) (found []guard.Finding) {
+	target, kind := f.images[f.Target.ID], m.nextType()
 	if differ(target.Architecture, m.Instance.Architecture) {
 		found = append(found, guard.Finding{
 			Name: guard.ArchitectureMismatch, Address: m.Address,
@@ -54,12 +84,21 @@ func (f *facts) imageFit(m *member) (found []guard.Finding) {
 			Fix:   fmt.Sprintf("Narrow the fleet's image block to %s images", m.Instance.Architecture),
 		})
 	}
-	if target.BootMode != "uefi-preferred" && differ(target.BootMode, m.Instance.BootMode) {
+	if kind != "" && !target.Supports(kind) {
+		found = append(found, guard.Finding{
+			Name: guard.InstanceTypeExcluded, Address: m.Address,
+			Cause:   fmt.Sprintf("the publisher of %s does not support it on a %s, %s", target.ID, kind, noLaunch),
+			Fix:     "Have the publisher support the type, or pass the image over in the fleet's image block",
+			Snippet: f.denyLine(),
+		})
+	}
+	// A mode that the member's present image demands too is one that its type can boot with.
+	modes, proven := f.types[kind].BootModes, kind == m.Instance.Type && f.images[m.Instance.AMI].BootMode == target.BootMode
+	if demanded := target.BootMode; demanded != "" && demanded != "uefi-preferred" && len(modes) > 0 && !slices.Contains(modes, demanded) && !proven {
 		found = append(found, guard.Finding{
 			Name: guard.BootModeMismatch, Address: m.Address,
-			Cause: fmt.Sprintf("%s boots only with %s and this %s boots with %s, so the launch could fail with the old instance already gone",
-				target.ID, target.BootMode, m.Instance.Type, m.Instance.BootMode),
-			Fix: fmt.Sprintf("Register the image with the boot mode uefi-preferred or %s", m.Instance.BootMode),
+			Cause: fmt.Sprintf("%s boots only with %s and a %s only with %s, %s", target.ID, demanded, kind, modes[0], noLaunch),
+			Fix:   fmt.Sprintf("Build the image for the boot mode uefi-preferred or %s", modes[0]),
 		})
 	}
 	return found
@@ -97,7 +136,7 @@ func (f *facts) imageDisks(m *member) (found []guard.Finding) {
 			Cause: fmt.Sprintf("%s brings disks at %s beside the declared ebs_block_device, so every later plan would replace the new instance",
 				target.ID, strings.Join(undeclared, ", ")),
 			Fix:     "Declare each with its snapshot_id, or ignore the difference",
-			Snippet: "lifecycle {\n  ignore_changes = [ami, ebs_block_device]\n}",
+			Snippet: guard.Ignoring("ebs_block_device"),
 		}
 		if registryCall(m.block) != nil {
 			finding.Fix, finding.Snippet = "Add each, with its snapshot_id, to ebs_block_device in the module call", ""
@@ -115,8 +154,7 @@ func suppression(m *member, device string) string {
 		}
 		return fmt.Sprintf("ephemeral_block_device = [{ device_name = %q, no_device = true }]", device)
 	}
-	return fmt.Sprintf("ephemeral_block_device {\n  device_name = %q\n  no_device   = true\n}\n"+
-		"lifecycle {\n  ignore_changes = [ami, ephemeral_block_device]\n}", device)
+	return fmt.Sprintf("ephemeral_block_device {\n  device_name = %q\n  no_device   = true\n}\n", device) + guard.Ignoring("ephemeral_block_device")
 }
 
 func (f *facts) oldImage(m *member) []guard.Finding {

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/rotatord/rotatord/internal/guard"
+	"github.com/rotatord/rotatord/internal/inventory"
 )
 
 // zone finds new instances that could start out of reach of their volumes.
@@ -16,6 +17,7 @@ func (f *facts) zone() func(*member) []guard.Finding {
 		zoneOf[m.Instance.Subnet] = m.Instance.Zone
 	}
 	delete(zoneOf, "")
+	lines := map[string]string{} // by block
 
 	return func(m *member) []guard.Finding {
 		if !m.planned || len(m.Attachments) == 0 || !m.Instance.Alive() {
@@ -34,19 +36,39 @@ func (f *facts) zone() func(*member) []guard.Finding {
 		default:
 			where = "nothing says in which zone its new instance starts"
 		}
+		block := inventory.Resource(m.Address)
+		if lines[block] == "" {
+			lines[block] = f.subnetLine(m)
+		}
 		return one(guard.Finding{
 			Name: guard.ZoneNotFixed, Address: m.Address,
 			Cause:   fmt.Sprintf("%s, and its volumes can be attached only in %s", where, m.Instance.Zone),
 			Fix:     "Give each member the subnet that it is in",
-			Snippet: fmt.Sprintf("subnet_id = %q", m.Instance.Subnet),
+			Snippet: lines[block],
 		})
 	}
+}
+
+// subnetLine keeps each instance of a block in its subnet. One literal for all
+// of them would replace those that are elsewhere.
+func (f *facts) subnetLine(m *member) string {
+	var entries, subnets []string
+	for _, other := range f.Fleet.Members {
+		if inventory.Resource(other.Address) == inventory.Resource(m.Address) {
+			subnets = append(subnets, other.Instance.Subnet)
+			entries = append(entries, fmt.Sprintf("  %s = %q\n", guard.Quote(other.Key), other.Instance.Subnet))
+		}
+	}
+	if len(slices.Compact(subnets)) == 1 {
+		return fmt.Sprintf("subnet_id = %q", m.Instance.Subnet)
+	}
+	return fmt.Sprintf("subnet_id = {\n%s}[%s]", strings.Join(entries, ""), keyExpression(m.Member, m.block))
 }
 
 // protection names what would stop a replacement half way. A flag that only the
 // new instance would have counts too, as it would stop the rollback.
 func (f *facts) protection(m *member) (found []guard.Finding) {
-	const lift = "rotatord never lifts a protection: if the member may be replaced, turn it off and apply that first"
+	const lift = "rotatord never lifts a protection: if the member may be replaced, turn it off"
 	if m.noTerminate || m.next.NoTerminate {
 		found = append(found, guard.Finding{
 			Name: guard.TerminationProtection, Address: m.Address,
@@ -92,7 +114,7 @@ func (f *facts) foreignControl(m *member) (found []guard.Finding) {
 		found = append(found, guard.Finding{
 			Name: guard.SpotMember, Address: m.Address,
 			Cause: "it is a Spot instance, whose request can launch a twin that no state knows",
-			Fix:   "Spot members are not supported: make it On-Demand, or list it in rollout.skip",
+			Fix:   "Spot members are not supported: list it in rollout.skip",
 		})
 	}
 	if group := m.Instance.Tags["aws:autoscaling:groupName"]; group != "" {
@@ -132,22 +154,4 @@ func (f *facts) formatting() func(*member) []guard.Finding {
 			Snippet: "status=0; blkid -p \"$device\" || status=$?\nif [ \"$status\" -eq 2 ]; then mkfs.xfs \"$device\"; fi",
 		})
 	}
-}
-
-func (f *facts) mountCheck() []guard.Finding {
-	if !slices.ContainsFunc(f.members, func(m *member) bool { return len(m.Attachments) > 0 }) {
-		return nil
-	}
-	for _, c := range f.settings.Health.Checks {
-		text := strings.Join(slices.Concat([]string{c.Name}, c.Command, c.SSM), " ")
-		if strings.Contains(text, "mount") || strings.Contains(text, "findmnt") {
-			return nil
-		}
-	}
-	return one(guard.Finding{
-		Name: guard.NoMountCheck, Warning: true,
-		Cause:   "no check shows that the data is mounted, so a member that starts empty on its root disk would pass as healthy",
-		Fix:     "Add one to the fleet's health block, with \"mount\" in its name or its command",
-		Snippet: `check "mounted" { ssm = ["mountpoint -q /data"] }`,
-	})
 }

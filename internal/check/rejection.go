@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/rotatord/rotatord/internal/guard"
@@ -64,15 +65,36 @@ func (f *facts) protected(d guard.Diagnostic, volumeIDs map[string]string) (guar
 			Fix:   "Take the zone from the instance's subnet, as `rotatord adopt` does",
 		}, true
 	case isVolume:
-		return guard.Finding{
+		finding := guard.Finding{
 			Name: guard.VolumeDestroyed, Address: address,
 			Cause: fmt.Sprintf("volume %s would be destroyed; only prevent_destroy keeps its data from being lost", id),
-			Fix:   "Change the configuration so that the volume stays as it is when an instance is replaced",
-		}, true
+			Fix:   "Keep prevent_destroy, and change the configuration until `terraform plan` leaves the volume as it is",
+		}
+		if suspects := replacing(block); len(suspects) > 0 {
+			finding.Cause = fmt.Sprintf("volume %s would be replaced, as by a change of %s; only prevent_destroy keeps its data from being lost", id, strings.Join(suspects, " or "))
+			finding.Fix, finding.Snippet = guard.KeepVolume, guard.Ignoring(suspects...)
+		}
+		return finding, true
 	case block != nil && block.Type == guard.InstanceType:
 		return preventDestroy(address), true
 	}
 	return guard.Finding{}, false
+}
+
+// replacing names the arguments of a volume whose change would replace it, as a
+// rejected plan does not say which has changed. The zone seldom does, so it is
+// named only if nothing else is set.
+func replacing(volume *source.Resource) []string {
+	if volume == nil {
+		return nil
+	}
+	set := slices.DeleteFunc([]string{"snapshot_id", "kms_key_id", "encrypted", "multi_attach_enabled", "outpost_arn"}, func(name string) bool {
+		return volume.Text(name) == "" || volume.Ignores(name)
+	})
+	if len(set) == 0 && !volume.Ignores("availability_zone") {
+		return []string{"availability_zone"}
+	}
+	return set
 }
 
 func (f *facts) failure(d guard.Diagnostic) guard.Finding {

@@ -71,19 +71,22 @@ func (f *facts) variables() (found []guard.Finding) {
 		found = append(found, guard.Finding{
 			Name: guard.VariableShadowed, File: later,
 			Cause: fmt.Sprintf("%s is read after %s and sets the fleet's variables too, so an edit would have no effect", filepath.Base(later), file),
-			Fix:   "Remove them from it, or name it as the file in the fleet's tfvars block",
+			Fix:   "Name it as the file in the fleet's tfvars block, since its values are the ones in force",
 		})
 	}
 	if !f.varsLoaded {
-		path, err := filepath.Rel(f.settings.Terraform.Dir, vars.File)
-		if err != nil {
-			path = vars.File
+		// It goes first, as rotatord passes it now.
+		paths := slices.Concat([]string{vars.File}, f.settings.Terraform.VarFiles)
+		for i, path := range paths {
+			if relative, err := filepath.Rel(f.settings.Terraform.Dir, path); err == nil {
+				paths[i] = relative
+			}
 		}
 		found = append(found, guard.Finding{
 			Name: guard.TFVarsNotLoaded, Warning: true, File: vars.File,
 			Cause:   fmt.Sprintf("Terraform does not read %s by itself, so a plan without -var-file misses the pins, and could replace members", file),
 			Fix:     "Give it a name that ends in .auto.tfvars; or, if everybody passes it, say so in the fleet's terraform block",
-			Snippet: fmt.Sprintf("var_files = [%q]", path),
+			Snippet: guard.Setting("var_files", paths...),
 		})
 	}
 	if f.varsUnpublished {
@@ -106,6 +109,6 @@ func (f *facts) staleCheckout(m *member) []guard.Finding {
 		Name: guard.StaleCheckout, Warning: true, Address: m.Address,
 		Cause:   "an apply from a checkout with an older tfvars file would replace it, along with every other member at once",
 		Fix:     "Let Terraform ignore its AMI; rotatord asks for each replacement by name",
-		Snippet: "lifecycle {\n  ignore_changes = [ami]\n}",
+		Snippet: guard.Ignoring("ami"),
 	})
 }

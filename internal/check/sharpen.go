@@ -2,6 +2,7 @@ package check
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -20,7 +21,7 @@ func (f *facts) sharpen(g *guard.Finding, block *source.Resource) {
 	case g.Name == guard.WrongAMI:
 		g.Snippet = f.amiLine(m, block)
 	case g.Name == guard.StagingChangesPlan:
-		g.Snippet = f.amiLine(m, block) + "\nlifecycle {\n  ignore_changes = [ami]\n}"
+		g.Snippet = f.amiLine(m, block) + "\n" + guard.Ignoring("ami")
 		if registryCall(block) != nil {
 			g.Fix, g.Snippet = "Look the member's key up in the old variable, in the module call", f.amiLine(m, block)
 			if f.settings.TFVars.Old == "" {
@@ -29,7 +30,30 @@ func (f *facts) sharpen(g *guard.Finding, block *source.Resource) {
 		}
 	case g.Name == guard.StaleCheckout && registryCall(block) != nil:
 		f.ignoreAMIInModule(g, block)
+	case g.Name == guard.PendingTouchesFleet && registryCall(block) != nil && ignoring.MatchString(g.Snippet):
+		g.Fix, g.Snippet = strings.Replace(g.Fix, guard.OrIgnore, "", 1), "" // the module has no input for it
 	}
+	g.Snippet = intoLifecycle(g.Snippet, block)
+}
+
+var (
+	lifecycleBlock = regexp.MustCompile(`lifecycle \{\n  (.*)\n\}`)
+	ignoring       = regexp.MustCompile(`ignore_changes = \[(.*)\]`)
+)
+
+// intoLifecycle fits a snippet's lifecycle block to a resource that has one. A
+// second is an error, and pasting over the first would drop its prevent_destroy.
+func intoLifecycle(snippet string, block *source.Resource) string {
+	present, wanted := block.Blocks("lifecycle"), lifecycleBlock.FindStringSubmatch(snippet)
+	if len(present) == 0 || wanted == nil {
+		return snippet
+	}
+	line := wanted[1]
+	listed, isList := strings.CutPrefix(present[len(present)-1].Text("ignore_changes"), "[")
+	if isList && ignoring.MatchString(line) && strings.TrimSpace(listed) != "]" {
+		line = strings.TrimSuffix(line, "]") + ", " + listed
+	}
+	return strings.Replace(snippet, wanted[0], "# in its lifecycle block\n"+line, 1)
 }
 
 func (f *facts) memberWhere(matches func(inventory.Member) bool) (inventory.Member, bool) {
@@ -44,19 +68,23 @@ func (f *facts) amiLine(m inventory.Member, block *source.Resource) string {
 	vars, in := f.settings.TFVars, editable(block)
 	line := "ami = var." + vars.New
 	if vars.Old != "" {
-		key := fmt.Sprintf("%q", m.Key)
-		switch {
-		case in.Text("for_each") != "":
-			key = "each.key"
-		case in.Text("count") != "":
-			key = "count.index"
-		}
-		line = fmt.Sprintf("ami = lookup(var.%s, %s, var.%s)", vars.Old, key, vars.New)
+		line = fmt.Sprintf("ami = lookup(var.%s, %s, var.%s)", vars.Old, keyExpression(m, block), vars.New)
 	}
 	if in.Module.Call != nil {
 		return "# with the variables passed down from the root module, and the member's whole key\n" + line
 	}
 	return line
+}
+
+// keyExpression is how a block says a member's key.
+func keyExpression(m inventory.Member, block *source.Resource) string {
+	switch {
+	case block != nil && editable(block).Text("count") != "":
+		return "count.index"
+	case block != nil && editable(block).Text("for_each") == "":
+		return guard.Quote(m.Key)
+	}
+	return "each.key"
 }
 
 // ignoreAMIInModule turns on the module's switch, which moves its instance to another resource.

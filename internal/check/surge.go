@@ -15,7 +15,10 @@ import (
 // strategy in particular. Errors that forbid every strategy do not count.
 func CanSurge(findings []guard.Finding) bool {
 	against := []string{guard.CannotSurge, guard.SurgeParkingBlock, guard.SurgeProvisioner, guard.SurgeFixedAddress, guard.SurgeImportBlock}
-	return !slices.ContainsFunc(findings, func(f guard.Finding) bool { return slices.Contains(against, f.Name) })
+	return !slices.ContainsFunc(findings, func(f guard.Finding) bool {
+		// Accepting the summary only silences it, while accepting an obstacle clears the way.
+		return slices.Contains(against, f.Name) && (!f.Accepted || f.Name == guard.CannotSurge)
+	})
 }
 
 // surge finds what parking an instance would bypass or break. For a fleet that
@@ -46,8 +49,11 @@ func (f *facts) surge() []guard.Finding {
 			})
 		}
 	}
-	if len(found) == 0 || f.settings.Rollout.Strategy == config.Surge {
+	if f.settings.Rollout.Strategy == config.Surge {
 		return found
+	}
+	if found = guard.Unaccepted(f.settings.Accept.Mark(found)); len(found) == 0 {
+		return nil
 	}
 
 	var reasons, said []string
@@ -59,7 +65,7 @@ func (f *facts) surge() []guard.Finding {
 	summary := guard.Finding{
 		Name: guard.CannotSurge, Warning: true,
 		Cause: "the fleet could not use the surge strategy (" + strings.Join(reasons, "; ") + ")",
-		Fix:   "Nothing needs to change for the replace strategy",
+		Fix:   fmt.Sprintf("The replace strategy needs no change, and `%s` silences this", f.accepting(guard.CannotSurge, "")),
 	}
 	if len(said) == 1 && found[0].Name == guard.SurgeParkingBlock && found[0].Snippet != "" {
 		summary.Fix, summary.Snippet = summary.Fix+"; to surge, put this block in the root module", found[0].Snippet

@@ -72,6 +72,10 @@ func toImage(in types.Image) image.Image {
 		Architecture: string(in.Architecture),
 		BootMode:     string(in.BootMode),
 		RootDevice:   aws.ToString(in.RootDeviceName),
+		Disallowed:   in.ImageAllowed != nil && !*in.ImageAllowed,
+	}
+	if spec := in.InstanceTypeSpecification; spec != nil {
+		out.ForTypes, out.NotForTypes = typePatterns(spec.SupportedInstanceTypes), typePatterns(spec.UnsupportedInstanceTypes)
 	}
 	for _, m := range in.BlockDeviceMappings {
 		switch device := aws.ToString(m.DeviceName); {
@@ -83,6 +87,22 @@ func toImage(in types.Image) image.Image {
 		}
 	}
 	return out
+}
+
+func typePatterns(items []types.InstanceTypeItem) (patterns []string) {
+	for _, item := range items {
+		patterns = append(patterns, aws.ToString(item.InstanceType))
+	}
+	return patterns
+}
+
+// EnforcesAllowedAMIs reports whether the account refuses to launch an image that fails its criteria.
+func (c *Client) EnforcesAllowedAMIs(ctx context.Context) (bool, error) {
+	out, err := c.ec2().GetAllowedImagesSettings(ctx, &ec2.GetAllowedImagesSettingsInput{}, dispensable)
+	if err != nil {
+		return false, fmt.Errorf("reading the settings for Allowed AMIs: %w", err)
+	}
+	return aws.ToString(out.State) == "enabled", nil
 }
 
 // timestamp gives the zero time for a date that is absent or unreadable.

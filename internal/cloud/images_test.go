@@ -67,3 +67,21 @@ func TestParametersWithoutHistorySayWhy(t *testing.T) {
 		equal(t, "is ErrNoHistory", errors.Is(err, image.ErrNoHistory), true)
 	}
 }
+
+func TestWhatAnImageMayBeLaunchedOn(t *testing.T) {
+	client, _ := newFake(t, actions{
+		"DescribeImages": always(`<imagesSet><item><imageAllowed>false</imageAllowed><instanceTypeSpecification>
+			<supportedInstanceTypeSet><item><instanceType>t3.*</instanceType></item></supportedInstanceTypeSet>
+			<unsupportedInstanceTypeSet><item><instanceType>t3.nano</instanceType></item></unsupportedInstanceTypeSet>
+			</instanceTypeSpecification></item></imagesSet>`),
+		"GetAllowedImagesSettings": inTurn(answer{body: "<state>enabled</state>"}, answer{body: "<state>audit-mode</state>"}),
+	})
+	got, err := client.Images(t.Context(), []string{"ami-1"})
+	must(t, err)
+	equal(t, "images", got, []image.Image{{Disallowed: true, ForTypes: []string{"t3.*"}, NotForTypes: []string{"t3.nano"}}})
+	for _, want := range []bool{true, false} {
+		enforced, err := client.EnforcesAllowedAMIs(t.Context())
+		must(t, err)
+		equal(t, "enforced", enforced, want)
+	}
+}

@@ -71,14 +71,13 @@ func toInstance(in types.Instance) inventory.Instance {
 		PrivateIP:    aws.ToString(in.PrivateIpAddress),
 		Type:         string(in.InstanceType),
 		Architecture: string(in.Architecture),
-		BootMode:     string(in.CurrentInstanceBootMode),
 		Spot:         in.InstanceLifecycle == types.InstanceLifecycleTypeSpot,
 		Launched:     aws.ToTime(in.LaunchTime),
 		Tags:         tagMap(in.Tags),
 		RootDevice:   aws.ToString(in.RootDeviceName),
 	}
-	if in.BootMode != types.BootModeValuesUefiPreferred {
-		out.BootMode = cmp.Or(out.BootMode, string(in.BootMode))
+	if why := in.StateReason; why != nil && !strings.HasPrefix(aws.ToString(why.Code), "Client.UserInitiated") {
+		out.Reason = cmp.Or(aws.ToString(why.Message), aws.ToString(why.Code))
 	}
 	if in.State != nil {
 		out.Power = inventory.Power(in.State.Name)
@@ -98,6 +97,7 @@ func toInstance(in types.Instance) inventory.Instance {
 			DeleteOnTermination: aws.ToBool(m.Ebs.DeleteOnTermination),
 		})
 	}
+	out.Interfaces = toInterfaces(in.NetworkInterfaces)
 	return out
 }
 
@@ -184,10 +184,10 @@ func (c *Client) Protection(ctx context.Context, id string) (termination, stop b
 	return termination, stop, nil
 }
 
-// HasInstanceStore says which of these instance types come with local disks.
-func (c *Client) HasInstanceStore(ctx context.Context, instanceTypes []string) (map[string]bool, error) {
-	has := map[string]bool{}
-	for _, chunk := range chunks(instanceTypes, maxFilterValues) {
+// InstanceTypes describes those of the types that the region has.
+func (c *Client) InstanceTypes(ctx context.Context, names []string) (map[string]inventory.InstanceType, error) {
+	described := map[string]inventory.InstanceType{}
+	for _, chunk := range chunks(names, maxFilterValues) {
 		in := &ec2.DescribeInstanceTypesInput{Filters: []types.Filter{filter("instance-type", chunk...)}}
 		for pages := ec2.NewDescribeInstanceTypesPaginator(c.ec2(), in); pages.HasMorePages(); {
 			page, err := pages.NextPage(ctx)
@@ -195,9 +195,13 @@ func (c *Client) HasInstanceStore(ctx context.Context, instanceTypes []string) (
 				return nil, fmt.Errorf("describing instance types: %w", err)
 			}
 			for _, t := range page.InstanceTypes {
-				has[string(t.InstanceType)] = aws.ToBool(t.InstanceStorageSupported)
+				kind := inventory.InstanceType{LocalDisks: aws.ToBool(t.InstanceStorageSupported)}
+				for _, mode := range t.SupportedBootModes {
+					kind.BootModes = append(kind.BootModes, string(mode))
+				}
+				described[string(t.InstanceType)] = kind
 			}
 		}
 	}
-	return has, nil
+	return described, nil
 }

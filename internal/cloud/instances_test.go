@@ -51,7 +51,7 @@ func TestNoIDsMakeNoCall(t *testing.T) {
 		_, images := client.Images(ctx, none)
 		_, impaired := client.Impaired(ctx, none)
 		_, snapshots := client.Snapshots(ctx, "db", none)
-		_, stores := client.HasInstanceStore(ctx, none)
+		_, stores := client.InstanceTypes(ctx, none)
 		_, targets := client.Targets(ctx, nil)
 		must(t, errors.Join(instances, instancesOf, volumes, images, impaired, snapshots, stores, targets,
 			client.Stop(ctx, none), client.Start(ctx, none), client.Terminate(ctx, none),
@@ -68,7 +68,14 @@ func TestInstancesAreReadAcrossPages(t *testing.T) {
 			<placement><availabilityZone>eu-central-1a</availabilityZone></placement>
 			<subnetId>subnet-1</subnetId><vpcId>vpc-1</vpcId><privateIpAddress>10.0.0.1</privateIpAddress>
 			<instanceType>m7g.large</instanceType><architecture>arm64</architecture><instanceLifecycle>spot</instanceLifecycle>
-			<bootMode>uefi-preferred</bootMode><currentInstanceBootMode>uefi</currentInstanceBootMode>
+			<stateReason><code>Client.InternalError</code><message>Client.InternalError: Client error on launch</message></stateReason>
+			<networkInterfaceSet>
+				<item><networkInterfaceId>eni-2</networkInterfaceId><attachment><attachmentId>eni-attach-2</attachmentId><deviceIndex>1</deviceIndex></attachment>
+					<privateIpAddressesSet><item><privateIpAddress>10.0.0.3</privateIpAddress><primary>false</primary>
+						<association><publicIp>192.0.2.2</publicIp><ipOwnerId>123456789012</ipOwnerId></association></item></privateIpAddressesSet></item>
+				<item><networkInterfaceId>eni-1</networkInterfaceId><attachment><deviceIndex>0</deviceIndex><deleteOnTermination>true</deleteOnTermination></attachment>
+					<association><publicIp>192.0.2.1</publicIp><ipOwnerId>amazon</ipOwnerId></association></item>
+			</networkInterfaceSet>
 			<launchTime>2026-01-02T03:04:05.000Z</launchTime><rootDeviceName>/dev/xvda</rootDeviceName>
 			<tagSet><item><key>Name</key><value>db-a</value></item></tagSet>
 			<blockDeviceMapping>
@@ -80,7 +87,11 @@ func TestInstancesAreReadAcrossPages(t *testing.T) {
 	must(t, err)
 	equal(t, "instances", got, []inventory.Instance{{
 		ID: "i-1", AMI: "ami-1", Power: inventory.Stopped, Zone: "eu-central-1a", Subnet: "subnet-1", VPC: "vpc-1",
-		PrivateIP: "10.0.0.1", Type: "m7g.large", Architecture: "arm64", BootMode: "uefi", Spot: true,
+		PrivateIP: "10.0.0.1", Type: "m7g.large", Architecture: "arm64", Spot: true, Reason: "Client.InternalError: Client error on launch",
+		Interfaces: []inventory.Interface{
+			{ID: "eni-1", Launched: true},
+			{ID: "eni-2", AttachmentID: "eni-attach-2", Index: 1, SecondaryIPs: []string{"10.0.0.3"}, PublicIPs: []string{"192.0.2.2"}},
+		},
 		Launched: time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC), Tags: map[string]string{"Name": "db-a"}, RootDevice: "/dev/xvda",
 		Disks: []inventory.Disk{{Device: "/dev/sdf", VolumeID: "vol-1", Status: "attached", DeleteOnTermination: true}},
 	}})
@@ -171,12 +182,12 @@ func TestProtection(t *testing.T) {
 	}
 }
 
-func TestHasInstanceStore(t *testing.T) {
+func TestInstanceTypes(t *testing.T) {
 	client, _ := newFake(t, actions{"DescribeInstanceTypes": always(`<instanceTypeSet>
 		<item><instanceType>i3.large</instanceType><instanceStorageSupported>true</instanceStorageSupported></item>
-		<item><instanceType>t3.micro</instanceType><instanceStorageSupported>false</instanceStorageSupported></item>
+		<item><instanceType>t3.micro</instanceType><supportedBootModes><item>legacy-bios</item><item>uefi</item></supportedBootModes></item>
 		</instanceTypeSet>`)})
-	got, err := client.HasInstanceStore(t.Context(), []string{"i3.large", "t3.micro"})
+	got, err := client.InstanceTypes(t.Context(), []string{"i3.large", "t3.micro"})
 	must(t, err)
-	equal(t, "types", got, map[string]bool{"i3.large": true, "t3.micro": false})
+	equal(t, "types", got, map[string]inventory.InstanceType{"i3.large": {LocalDisks: true}, "t3.micro": {BootModes: []string{"legacy-bios", "uefi"}}})
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/aws/ratelimit"
 	"github.com/aws/aws-sdk-go-v2/aws/retry"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
 )
 
 const (
@@ -119,3 +120,6 @@ func outlastLag(ctx context.Context, call func() error, codes ...string) error {
 		}
 	}
 }
+
+// dispensable is for a question that a run can do without, and so does not sit out an outage for.
+func dispensable(o *ec2.Options) { o.RetryMaxAttempts = 3 }

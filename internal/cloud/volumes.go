@@ -3,6 +3,7 @@ package cloud
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -20,7 +21,7 @@ func (c *Client) Volumes(ctx context.Context, ids []string) ([]inventory.Volume,
 	}
 	volumes := make([]inventory.Volume, len(described))
 	for i, v := range described {
-		volumes[i] = inventory.Volume{ID: aws.ToString(v.VolumeId), State: string(v.State)}
+		volumes[i] = inventory.Volume{ID: aws.ToString(v.VolumeId), State: string(v.State), Copied: aws.ToString(v.SnapshotId)+aws.ToString(v.SourceVolumeId) != ""}
 		for _, a := range v.Attachments {
 			if a.State != types.VolumeAttachmentStateDetached {
 				volumes[i].Holders = append(volumes[i].Holders, inventory.Holder{InstanceID: aws.ToString(a.InstanceId), Status: string(a.State)})
@@ -98,4 +99,51 @@ func (c *Client) unlessDone(ctx context.Context, refusal error, volumeID string,
 		}
 	}
 	return refusal
+}
+
+// ProductCodes lists the Marketplace products that a volume is licensed under.
+func (c *Client) ProductCodes(ctx context.Context, volumeID string) (codes []string, err error) {
+	out, err := c.ec2().DescribeVolumeAttribute(ctx, &ec2.DescribeVolumeAttributeInput{VolumeId: &volumeID, Attribute: types.VolumeAttributeNameProductCodes}, dispensable)
+	if err != nil {
+		return nil, fmt.Errorf("reading the product codes of %s: %w", volumeID, err)
+	}
+	for _, code := range out.ProductCodes {
+		if code.ProductCodeType != types.ProductCodeValuesDevpay {
+			codes = append(codes, aws.ToString(code.ProductCodeId))
+		}
+	}
+	return codes, nil
+}
+
+// SnapshotsInTheWay lists the pending snapshots, whoever took them, of those
+// volumes that have as many as EC2 allows at once.
+func (c *Client) SnapshotsInTheWay(ctx context.Context, volumeIDs []string) ([]string, error) {
+	pending := map[string][]string{} // by volume
+	for _, chunk := range chunks(volumeIDs, maxFilterValues) {
+		in := &ec2.DescribeSnapshotsInput{OwnerIds: []string{"self"}, Filters: []types.Filter{filter("volume-id", chunk...)}}
+		for pages := ec2.NewDescribeSnapshotsPaginator(c.ec2(), in); pages.HasMorePages(); {
+			page, err := pages.NextPage(ctx)
+			if err != nil {
+				return nil, fmt.Errorf("listing pending snapshots: %w", err)
+			}
+			for _, s := range page.Snapshots {
+				if id := aws.ToString(s.VolumeId); s.State == types.SnapshotStatePending {
+					pending[id] = append(pending[id], aws.ToString(s.SnapshotId)+" of "+id)
+				}
+			}
+		}
+	}
+	volumes, err := c.describeVolumes(ctx, slices.Collect(maps.Keys(pending)))
+	var inTheWay []string
+	for _, v := range volumes {
+		limit := 5
+		if v.VolumeType == types.VolumeTypeSt1 || v.VolumeType == types.VolumeTypeSc1 {
+			limit = 1
+		}
+		if snapshots := pending[aws.ToString(v.VolumeId)]; len(snapshots) >= limit {
+			inTheWay = append(inTheWay, snapshots...)
+		}
+	}
+	slices.Sort(inTheWay)
+	return inTheWay, err
 }

@@ -2,6 +2,8 @@ package cloud
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 
@@ -80,4 +82,27 @@ func TestAttachAfterALostAnswer(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestSnapshotsInTheWay(t *testing.T) {
+	snapshot := func(id, volume, state string) string {
+		return fmt.Sprintf("<item><snapshotId>%s</snapshotId><volumeId>%s</volumeId><status>%s</status></item>", id, volume, state)
+	}
+	listed := snapshot("snap-1", "vol-st1", "pending") + snapshot("snap-2", "vol-st1", "completed") + snapshot("snap-3", "vol-gp3", "pending") +
+		strings.Repeat(snapshot("snap-4", "vol-busy", "pending"), 5)
+	client, _ := newFake(t, actions{
+		"DescribeSnapshots": always("<snapshotSet>" + listed + "</snapshotSet>"),
+		"DescribeVolumes": always(`<volumeSet><item><volumeId>vol-st1</volumeId><volumeType>st1</volumeType></item>
+			<item><volumeId>vol-gp3</volumeId><volumeType>gp3</volumeType></item><item><volumeId>vol-busy</volumeId></item></volumeSet>`),
+	})
+	got, err := client.SnapshotsInTheWay(t.Context(), []string{"vol-st1", "vol-gp3", "vol-busy"})
+	must(t, err)
+	equal(t, "snapshots", slices.Compact(got), []string{"snap-1 of vol-st1", "snap-4 of vol-busy"})
+}
+
+func TestProductCodes(t *testing.T) {
+	client, _ := newFake(t, actions{"DescribeVolumeAttribute": always("<productCodes><item><productCode>abc</productCode><type>marketplace</type></item></productCodes>")})
+	got, err := client.ProductCodes(t.Context(), "vol-1")
+	must(t, err)
+	equal(t, "codes", got, []string{"abc"})
 }

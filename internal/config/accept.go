@@ -13,7 +13,10 @@ import (
 // acceptance reads NAME or NAME:ADDRESS.
 func acceptance(text string) (guard.Acceptance, error) {
 	name, address, narrowed := strings.Cut(text, ":")
-	a := guard.Acceptance{Name: name, Address: strings.ReplaceAll(address, "[*]", "")}
+	a := guard.Acceptance{Name: name, Address: address}
+	if strings.Contains(address, "[*]") {
+		a.Address = inventory.Resource(strings.ReplaceAll(address, "[*]", ""))
+	}
 	leeway, known := guard.Leeways[name]
 	switch {
 	case !known:

@@ -1,7 +1,6 @@
 package guard
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
@@ -42,16 +41,13 @@ func (all Accepted) Mark(findings []Finding) []Finding {
 	return findings
 }
 
-// Line writes the setting with more added to it. It repeats what is accepted
-// already, as it is pasted over the line that is there.
+// Line writes the setting with more added to it.
 func (all Accepted) Line(more ...Acceptance) string {
-	var quoted []string
+	var items []string
 	for _, a := range slices.Concat(all, more) {
-		if text := fmt.Sprintf("%q", a); !slices.Contains(quoted, text) {
-			quoted = append(quoted, text)
-		}
+		items = append(items, a.String())
 	}
-	return "accept = [" + strings.Join(quoted, ", ") + "]"
+	return Setting("accept", items...)
 }
 
 // Unaccepted returns the findings that are still to be shown.

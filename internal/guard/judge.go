@@ -19,12 +19,16 @@ func Staging(patterns inventory.Patterns, before, after Plan) []Finding {
 	var findings []Finding
 	for _, c := range NewSet(before.Changes).Added(after) {
 		_, member := patterns.Key(c.Address)
-		findings = append(findings, stagingChangesPlan(c, member))
+		if destroysVolume(c) && !slices.Contains(c.ForcedBy, "availability_zone") {
+			findings = append(findings, volumeDestroyed(c))
+		} else {
+			findings = append(findings, stagingChangesPlan(c, member))
+		}
 	}
-	// Instances are the cause; what hangs on them would only bury it.
+	// Instances and volumes are the cause; what hangs on them would only bury it.
 	if causes := slices.DeleteFunc(slices.Clone(findings), func(f Finding) bool {
 		c, _ := after.Find(f.Address)
-		return c.Type != InstanceType
+		return f.Name != VolumeDestroyed && (c.Type != InstanceType || c.Action == Update)
 	}); len(causes) > 0 {
 		return causes
 	}
@@ -42,6 +46,7 @@ func Rehearsal(s Scope, plan Plan) Verdict {
 		was, pending := s.Baseline[c.Address]
 		switch {
 		case !pending:
+		case destroysVolume(was): // it has its finding
 		case roles.of(c) != bystander:
 			v.Findings = append(v.Findings, pendingTouchesFleet(was))
 		case !s.Allow.Covers(c.Address):
@@ -110,6 +115,16 @@ func Convergence(s Scope, plan Plan) Verdict {
 	return v
 }
 
+// LostVolumes finds those of some volumes that a plan destroys.
+func LostVolumes(plan Plan, ids []string) (findings []Finding) {
+	for _, c := range plan.Changes {
+		if destroysVolume(c) && slices.Contains(ids, c.Before.ID) {
+			findings = append(findings, volumeDestroyed(c))
+		}
+	}
+	return findings
+}
+
 // judge says whether a change is the batch's doing, and what is wrong with it.
 func (s Scope) judge(roles roles, c Change) (own bool, wrong Finding) {
 	role := roles.of(c)
@@ -137,7 +152,7 @@ func (s Scope) judge(roles roles, c Change) (own bool, wrong Finding) {
 	case c.Type == InstanceType || c.Type == AttachmentType:
 		return true, otherInstanceChanged(c)
 	}
-	return true, dependentReplaced(c)
+	return true, dependentReplaced(c, s.Allow)
 }
 
 func (s Scope) judgeInstance(e Expected, c Change) Finding {
@@ -184,7 +199,7 @@ func (s Scope) omissions(plan Plan) []Finding {
 	accounted := map[string]bool{} // volume ids
 	for _, c := range plan.Changes {
 		switch {
-		case c.Type == AttachmentType && (c.Action == Create || c.Action == Replace) && c.After.InstanceID == "":
+		case c.Type == AttachmentType && c.Creates() && c.After.InstanceID == "":
 			accounted[c.After.VolumeID] = true // goes to an instance that is yet to be launched
 		case destroysVolume(c):
 			accounted[c.Before.ID] = true
@@ -209,5 +224,5 @@ func (s Scope) omissions(plan Plan) []Finding {
 }
 
 func destroysVolume(c Change) bool {
-	return c.Type == VolumeType && (c.Action == Delete || c.Action == Replace)
+	return c.Type == VolumeType && c.Destroys()
 }

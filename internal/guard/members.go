@@ -18,7 +18,7 @@ func Members(fleet inventory.Fleet, patterns inventory.Patterns) []Finding {
 			findings = append(findings, Finding{
 				Name: PatternMatchesNothing, Address: p.String(),
 				Cause: "no instance in the state has this address; " + existing(fleet.State),
-				Fix:   "Correct terraform.instances or the workspace, or run `terraform apply` first",
+				Fix:   "Correct terraform.instances or terraform.workspace in the fleet's settings",
 			})
 		}
 	}

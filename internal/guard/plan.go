@@ -2,7 +2,10 @@
 // out, and nothing here does any I/O.
 package guard
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // Plan is what rotatord keeps of Terraform's plan JSON. It holds no secrets:
 // attribute names, and the values of a few known attributes.
@@ -11,6 +14,8 @@ type Plan struct {
 	Changes []Change
 	// Outputs names the root outputs that change.
 	Outputs []string
+	// Deferred names the data sources that are read only during the apply.
+	Deferred []string
 }
 
 // Action is what a plan does to a resource.
@@ -65,6 +70,7 @@ type Object struct {
 	NoDevices    []string // devices that an ephemeral_block_device block suppresses
 	OtherIPs     []string // secondary and IPv6 addresses
 	Templated    bool     // a launch template supplies settings that the plan does not show
+	Template     Template // which one, if that is known
 	NoTerminate  bool     // disable_api_termination
 	NoStop       bool     // disable_api_stop
 	Launch       Launch   // the rest of what RunInstances is told; only of an instance to come
@@ -74,8 +80,25 @@ type Object struct {
 	VolumeID   string
 	Device     string
 
+	// Of an Elastic IP or its association.
+	PublicIP string
+	// Of an attachment of a network interface.
+	InterfaceID string
+
 	// Of a target group attachment: an instance's id or address.
 	Target string
+}
+
+// Template names a launch template by ID or by Name.
+type Template struct {
+	ID      string `json:"id"`
+	Name    string `json:"name"`
+	Version string `json:"version"`
+}
+
+// IsNetworking reports whether a type of resource gives an instance an Elastic IP or an interface.
+func IsNetworking(resourceType string) bool {
+	return slices.Contains([]string{"aws_eip", "aws_eip_association", "aws_network_interface", "aws_network_interface_attachment"}, resourceType)
 }
 
 // IsRegistration reports whether a type of resource puts a target into a target group.
@@ -89,6 +112,12 @@ const (
 	VolumeType     = "aws_ebs_volume"
 	AttachmentType = "aws_volume_attachment"
 )
+
+// Creates reports whether the change makes a new object.
+func (c Change) Creates() bool { return c.Action == Create || c.Action == Replace }
+
+// Destroys reports whether the change ends an object.
+func (c Change) Destroys() bool { return c.Action == Delete || c.Action == Replace }
 
 // Find returns the change of the current object at an address.
 func (p Plan) Find(address string) (Change, bool) {

@@ -6,6 +6,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/hashicorp/hcl/v2/hclwrite"
+	"github.com/zclconf/go-cty/cty"
+
 	"github.com/rotatord/rotatord/internal/inventory"
 )
 
@@ -31,17 +34,43 @@ func (c Change) Effect() string {
 	return "updated in place"
 }
 
+// Ignoring is the block that has Terraform leave an object alone when these arguments change.
+func Ignoring(arguments ...string) string {
+	return "lifecycle {\n  ignore_changes = [" + strings.Join(arguments, ", ") + "]\n}"
+}
+
+// Setting is a line of the settings that gives a list. It is pasted over the
+// line that is there, so the items have to include those that are listed already.
+func Setting(name string, items ...string) string {
+	var quoted []string
+	for _, item := range items {
+		if text := Quote(item); !slices.Contains(quoted, text) {
+			quoted = append(quoted, text)
+		}
+	}
+	return name + " = [" + strings.Join(quoted, ", ") + "]"
+}
+
+// Quote writes text as a string of HCL.
+func Quote(text string) string { return string(hclwrite.TokensForValue(cty.StringVal(text)).Bytes()) }
+
+// KeepVolume is the fix of a volume that a changed argument would replace.
+const KeepVolume = "Do not apply that. Have the volume ignore the argument, which matters only when a volume is first made"
+
 func volumeDestroyed(c Change) Finding {
 	f := Finding{
 		Name: VolumeDestroyed, Address: c.Address,
 		Cause: fmt.Sprintf("volume %s would be %s, and its data lost", c.Before.ID, c.Effect()),
-		Fix:   "Change the configuration so that the volume stays as it is when an instance is replaced",
+		Fix:   "Do not apply that. Change the configuration until `terraform plan` leaves the volume as it is",
 	}
-	if slices.Contains(c.ForcedBy, "availability_zone") && c.After.Zone == "" {
+	switch {
+	case slices.Contains(c.ForcedBy, "availability_zone") && c.After.Zone == "":
 		f.Name = VolumeZoneFromInstance
 		f.Cause = fmt.Sprintf("volume %s takes its zone from its instance, so it would be replaced along with it, and its data lost", c.Before.ID)
 		f.Fix = "Take the zone from the instance's subnet, as `rotatord adopt` does"
 		f.Snippet = "availability_zone = aws_subnet.NAME.availability_zone"
+	case len(c.ForcedBy) > 0:
+		f.Fix, f.Snippet = KeepVolume, Ignoring(c.ForcedBy...)
 	}
 	return f
 }
@@ -83,17 +112,27 @@ func attachmentChanged(c Change) Finding {
 	return Finding{
 		Name: AttachmentChanged, Address: c.Address,
 		Cause: fmt.Sprintf("the member would no longer have volume %s at %s", c.Before.VolumeID, c.Before.Device),
-		Fix:   "Apply or revert that change by itself first",
+		Fix:   "Revert that change, which would take the volume from a running instance",
 	}
 }
 
-func dependentReplaced(c Change) Finding {
-	return Finding{
+func dependentReplaced(c Change, allowed inventory.Patterns) Finding {
+	f := Finding{
 		Name: DependentReplaced, Address: c.Address,
-		Cause:   fmt.Sprintf("it would be %s with a member, and a %s may hold data or run a provisioner", c.Effect(), c.Type),
-		Fix:     "If that is safe on a member that has its data already, admit it in the fleet's terraform block",
-		Snippet: fmt.Sprintf("allow_changes = [%q]", inventory.Resource(c.Address)),
+		Cause: fmt.Sprintf("it would be %s with a member, and a %s may hold data or run a provisioner", c.Effect(), c.Type),
+		Fix: "Remove its reference to the member, or list that argument in its ignore_changes. " +
+			"If it holds nothing and has to follow the member, list its address in terraform.allow_changes",
 	}
+	// These hold nothing, and their provisioners are judged whether they are admitted or not.
+	if c.Type == "terraform_data" || c.Type == "null_resource" {
+		var listed []string
+		for _, p := range allowed {
+			listed = append(listed, p.String())
+		}
+		f.Fix = "If that is safe on a member that has its data already, admit it in the fleet's terraform block"
+		f.Snippet = Setting("allow_changes", append(listed, inventory.Resource(c.Address))...)
+	}
+	return f
 }
 
 func moveOrImport(c Change) Finding {
@@ -101,14 +140,14 @@ func moveOrImport(c Change) Finding {
 	if c.MovedFrom != "" {
 		cause = "a move from " + c.MovedFrom + " has not been applied yet"
 	}
-	return Finding{Name: MoveOrImport, Address: c.Address, Cause: cause, Fix: "Run `terraform apply` first"}
+	return Finding{Name: MoveOrImport, Address: c.Address, Cause: cause, Fix: "Let Terraform record it first, by a plan that holds nothing else"}
 }
 
 func deposedObject(c Change) Finding {
 	return Finding{
 		Name: DeposedObject, Address: c.Address,
 		Cause: fmt.Sprintf("an earlier apply left the deposed instance %s, which this one would destroy", c.Before.ID),
-		Fix:   "See that it holds no data, then run `terraform apply`",
+		Fix:   "Stop that instance, detach any data volume from it, and terminate it; it then leaves the plan by itself",
 	}
 }
 
@@ -121,24 +160,34 @@ func stagingChangesPlan(c Change, member bool) Finding {
 	if member {
 		f.Cause = fmt.Sprintf("nothing holds this member on its AMI, so it would be %s as soon as the new variable changes", c.Effect())
 		f.Fix = "Look the member's key up in the old variable, or ignore changes of ami; both together are safest"
-		f.Snippet = "ami = lookup(var.OLD, each.key, var.NEW)\nlifecycle {\n  ignore_changes = [ami]\n}"
+		f.Snippet = "ami = lookup(var.OLD, each.key, var.NEW)\n" + Ignoring("ami")
 	}
 	return f
 }
 
+// OrIgnore offers the one way to change all members that restarts none.
+const OrIgnore = ", or have the instance ignore it: each member then gets it with its next instance"
+
+// The fixes of pending changes offer no apply. Only Advise does, which sees all that an apply would do.
+
 func pendingTouchesFleet(c Change) Finding {
-	return Finding{
+	f := Finding{
 		Name: PendingTouchesFleet, Address: c.Address,
 		Cause: fmt.Sprintf("it belongs to the fleet, and would be %s by a change that is not the rotation's", c.Effect()),
-		Fix:   "Apply or revert that change first",
+		Fix:   "Revert that change first",
 	}
+	if arguments := c.disruptive(); len(arguments) > 0 {
+		f.Fix += OrIgnore
+		f.Snippet = Ignoring(arguments...)
+	}
+	return f
 }
 
 func pendingNotSeparable(c Change) Finding {
 	return Finding{
 		Name: PendingNotSeparable, Address: c.Address,
 		Cause: fmt.Sprintf("it would be %s by a change that is not the rotation's, and targeting cannot leave that out", c.Effect()),
-		Fix:   "Apply or revert that change first; unless it is a member or a volume, allow_changes can admit it",
+		Fix:   "Revert that change first",
 	}
 }
 

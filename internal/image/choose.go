@@ -7,6 +7,8 @@ import (
 	"time"
 )
 
+const invisible = "is not visible in this account and region"
+
 // candidate is an image on offer.
 type candidate struct {
 	Image // only its ID, if EC2 does not list it
@@ -45,7 +47,7 @@ func (p policy) objection(c candidate) string {
 	case slices.Contains(p.Rejected, c.ID):
 		return "was rejected by an earlier rotation; name it with --ami to try it again"
 	case c.State == "":
-		return "is not visible in this account and region"
+		return invisible
 	case c.State != Available:
 		return fmt.Sprintf("is %s, not available", c.State)
 	case !c.Deprecated.IsZero() && !c.Deprecated.After(p.Now):

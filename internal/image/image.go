@@ -1,7 +1,12 @@
 // Package image finds the AMI that a fleet should run.
 package image
 
-import "time"
+import (
+	"path"
+	"slices"
+	"strings"
+	"time"
+)
 
 // Image is an AMI as EC2 describes it.
 type Image struct {
@@ -15,6 +20,20 @@ type Image struct {
 	RootDevice   string    `json:"-"`
 	RootSizeGiB  int       `json:"-"`
 	Devices      []string  `json:"-"` // EBS disks that it brings besides the root
+	// Disallowed says that it fails the account's criteria for Allowed AMIs, which may only be audited.
+	Disallowed bool `json:"-"`
+	// ForTypes and NotForTypes are patterns of instance types, in which * stands for anything.
+	ForTypes    []string `json:"-"`
+	NotForTypes []string `json:"-"`
+}
+
+// Supports reports whether EC2 would launch the image on a type of instance.
+func (i Image) Supports(instanceType string) bool {
+	matches := func(pattern string) bool {
+		ok, _ := path.Match(pattern, instanceType) // EC2 allows none of the characters that make a bad pattern
+		return ok
+	}
+	return !slices.ContainsFunc(i.NotForTypes, matches) && (len(i.ForTypes) == 0 || slices.ContainsFunc(i.ForTypes, matches))
 }
 
 // Available is the State of an image that can be launched.
@@ -26,6 +45,11 @@ type Choice struct {
 	Image Image
 	// PassedOver lists the newer images that do not qualify, newest first.
 	PassedOver []PassedOver
+}
+
+// Blind reports whether the image block leads to no image at all, not even to one that does not qualify.
+func (c Choice) Blind() bool {
+	return c.Image.ID == "" && !slices.ContainsFunc(c.PassedOver, func(p PassedOver) bool { return !strings.HasPrefix(p.Reason, invisible) })
 }
 
 // PassedOver is an image that was not chosen.

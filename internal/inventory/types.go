@@ -56,21 +56,42 @@ const (
 
 // Instance is an instance as EC2 reports it.
 type Instance struct {
-	ID           string
-	AMI          string
-	Power        Power
+	ID    string
+	AMI   string
+	Power Power
+	// Reason is why it last stopped or ended, unless somebody asked for that.
+	Reason       string
 	Zone         string
 	Subnet       string
 	VPC          string
 	PrivateIP    string
 	Type         string
 	Architecture string
-	BootMode     string // the one in use: "legacy-bios" or "uefi"
 	Spot         bool
 	Launched     time.Time
 	Tags         map[string]string
 	RootDevice   string
-	Disks        []Disk // every EBS mapping but the root
+	Disks        []Disk      // every EBS mapping but the root
+	Interfaces   []Interface // the primary one first
+}
+
+// Interface is a network interface of a live instance.
+type Interface struct {
+	ID           string
+	AttachmentID string
+	PrivateIP    string
+	Index        int // 0 for the primary one
+	// Launched says that it is deleted with the instance, as one that came with the launch is.
+	Launched     bool
+	SecondaryIPs []string
+	// PublicIPs leaves out those that EC2 says are lent from its own pool.
+	PublicIPs []string
+}
+
+// InstanceType is what EC2 says of a type such as t3.micro.
+type InstanceType struct {
+	LocalDisks bool
+	BootModes  []string // "legacy-bios", "uefi" or both
 }
 
 // Alive reports whether the instance runs or could be started.
@@ -91,6 +112,7 @@ type Volume struct {
 	ID      string
 	State   string   // such as available or in-use
 	Holders []Holder // more than one only with Multi-Attach
+	Copied  bool     // it was made from a snapshot or another volume
 }
 
 // Holder is an instance that a volume is attached to.

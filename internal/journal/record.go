@@ -236,4 +236,5 @@ type Seen struct {
 	AMI        string    `json:"ami"`
 	AMICreated time.Time `json:"ami_created,omitzero"`
 	Behind     bool      `json:"behind,omitempty"`
+	VolumeIDs  []string  `json:"volume_ids,omitempty"`
 }

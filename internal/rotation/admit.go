@@ -47,7 +47,7 @@ func (r *run) admit(ctx context.Context) (*result, error) {
 		r.note.Settled = true
 	}
 	res, err := r.open(ctx)
-	if res != nil || err != nil || r.opened || r.rot.Back {
+	if res != nil || err != nil || r.opened || r.rot.Back || r.salvaging() {
 		return res, err
 	}
 	return r.mayStart(ctx)
@@ -67,7 +67,7 @@ func (r *run) load(ctx context.Context) (lost bool, err error) {
 	r.rot, err = r.Journal.Load(ctx)
 	if errors.Is(err, journal.ErrTorn) {
 		r.warn(fmt.Sprintf("%v; going on from what tfvars, the state and EC2 show", err))
-		r.rot, r.note.Settled = nil, false
+		r.rot, r.note.Settled, r.torn = nil, false, err.Error()
 	} else if err != nil {
 		return false, err
 	}
@@ -159,8 +159,11 @@ func (r *run) open(ctx context.Context) (*result, error) {
 	if err := r.openNew(ctx); err != nil {
 		return nil, err
 	}
+	if mending, err := r.openMend(ctx); mending || err != nil {
+		return nil, err
+	}
 	if r.rot == nil {
-		return r.upToDate(), nil
+		return r.upToDate(), r.checkNames()
 	}
 	if err := r.limit(); err != nil {
 		return nil, err
@@ -169,35 +172,6 @@ func (r *run) open(ctx context.Context) (*result, error) {
 		return r.upToDate(), nil
 	}
 	return nil, nil
-}
-
-// standBy ends a run that has no rotation to work on.
-func (r *run) standBy(ctx context.Context, res result) result {
-	if res.outcome != journal.UpToDate {
-		return res
-	}
-	for _, m := range r.seen.Fleet.Members {
-		if problem := attachmentProblem(m.Instance, inventory.VolumeIDs(m.Attachments)); problem != "" && !slices.Contains(r.Fleet.Rollout.Skip, m.Key) {
-			r.warn(fmt.Sprintf("member %s does not serve: %s", m.Key, problem))
-		}
-	}
-	if r.req.AMI != "" {
-		if err := r.setRejected(ctx, r.req.AMI, ""); err != nil {
-			return r.stumble(ctx, err)
-		}
-	}
-	return res
-}
-
-func (r *run) upToDate() *result {
-	message := "no image qualifies"
-	if r.target.ID != "" {
-		message = "no member is behind " + r.target.ID
-	}
-	if over := r.choice.PassedOver; len(over) > 0 {
-		message += fmt.Sprintf("; %s was passed over: it %s", over[0].ID, over[0].Reason)
-	}
-	return &result{outcome: journal.UpToDate, message: message}
 }
 
 // reopen readies a saved rotation for this run.
@@ -236,16 +210,24 @@ func (r *run) reopen(ctx context.Context) error {
 	return nil
 }
 
-// limit copies the request's limits into the rotation, where they outlive a crash.
-func (r *run) limit() error {
+// checkNames refuses a request for members that it could not move.
+func (r *run) checkNames() error {
 	for _, key := range r.req.Members {
-		if _, ok := r.seen.Fleet.Member(key); !ok && !inBatch(r.rot.Batch, key) {
+		if _, ok := r.seen.Fleet.Member(key); !ok && (r.rot == nil || !inBatch(r.rot.Batch, key)) {
 			keys := mapped(r.seen.Fleet.Members, func(m inventory.Member) string { return m.Key })
 			return &UsageError{fmt.Sprintf("fleet %s has no member %q; it has %s", r.Fleet.Name, key, list(keys))}
 		}
 		if slices.Contains(r.Fleet.Rollout.Skip, key) {
 			return &UsageError{fmt.Sprintf("member %q is listed in rollout.skip; take it out of there first", key)}
 		}
+	}
+	return nil
+}
+
+// limit copies the request's limits into the rotation, where they outlive a crash.
+func (r *run) limit() error {
+	if err := r.checkNames(); err != nil {
+		return err
 	}
 	r.rot.Only, r.rot.Until, r.rot.Anytime = r.req.Members, nil, r.req.Anytime
 	if r.req.Batches != nil {

@@ -216,7 +216,7 @@ func (r *run) locking(ctx context.Context, command func() error) error {
 		r.rot.LockIDs = ours // this attempt took none
 		switch {
 		case !r.Clock.Now().Before(deadline):
-			return &fault{kind: persistent, err: fmt.Errorf("%w; if that process is dead, run `terraform force-unlock %s`", err, locked.ID)}
+			return &fault{kind: persistent, err: fmt.Errorf("%w; if that process is dead, run `%s`", err, r.Terraform.CommandLine("force-unlock", locked.ID))}
 		case slices.Contains(ours, locked.ID):
 			r.warn(fmt.Sprintf("releasing state lock %s, which an interrupted run left behind", locked.ID))
 			if err := r.Terraform.Unlock(ctx, locked.ID); err != nil {

@@ -34,3 +34,11 @@ func setOf(lists ...[]string) map[string]bool {
 func distinct(items []string) []string {
 	return slices.Compact(slices.Sorted(slices.Values(items)))
 }
+
+// when returns text, or nothing unless a condition holds.
+func when(holds bool, text string) string {
+	if holds {
+		return text
+	}
+	return ""
+}

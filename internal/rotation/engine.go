@@ -53,18 +53,23 @@ type run struct {
 	findings   []guard.Finding   // those that made the batch turn back
 	superseded *journal.Entry    // the open rotation that a rollback ends
 
-	reporting  bool // the run only reads
-	loaded     bool // the store could be read
-	resumed    bool // an earlier run opened the rotation
-	opened     bool // the rotation is in the journal
-	changed    bool // this run may have changed AWS, state or tfvars
-	confirmed  bool
-	announced  bool
-	attempts   int     // at the step that keeps failing
-	rejections int     // of writes, in a row
-	synced     bool    // since the last batch
-	setback    *result // ends the run once the batch is undone
-	waiting    string
+	torn   string          // how the journal is damaged
+	behind map[string]bool // members that a rejection leaves on the wrong image
+
+	discovered   bool // choice holds what the image block leads to
+	lacksMembers bool // the state has lost some
+	reporting    bool // the run only reads
+	loaded       bool // the store could be read
+	resumed      bool // an earlier run opened the rotation
+	opened       bool // the rotation is in the journal
+	changed      bool // this run may have changed AWS, state or tfvars
+	confirmed    bool
+	announced    bool
+	attempts     int     // at the step that keeps failing
+	rejections   int     // of writes, in a row
+	synced       bool    // since the last batch
+	setback      *result // ends the run once the batch is undone
+	waiting      string
 }
 
 // result is how a run ends.
@@ -72,6 +77,9 @@ type result struct {
 	outcome  journal.Outcome
 	message  string
 	findings []guard.Finding
+	// These two stand in for what report would say by itself.
+	situation []string
+	next      string
 }
 
 // Run does what a request asks, and returns the Ended event that it has also

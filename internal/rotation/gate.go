@@ -7,6 +7,7 @@ import (
 
 	"github.com/rotatord/rotatord/internal/config"
 	"github.com/rotatord/rotatord/internal/guard"
+	"github.com/rotatord/rotatord/internal/inventory"
 )
 
 // awaitFleet waits until every member outside the batch is healthy.
@@ -28,6 +29,13 @@ func (r *run) gate(ctx context.Context) error {
 	// Only once, or a busy repository would keep the rotation rehearsing for ever.
 	if !r.synced {
 		if err := r.sync(ctx); err != nil || !r.seen.Cleared {
+			return err
+		}
+	}
+	// Before the look at the fleet, as this can take an hour.
+	if next := partition(r.Fleet, r.rot, r.seen); len(next) > 0 {
+		volumes := slices.Concat(mapped(next[0], func(m inventory.Member) []inventory.Attachment { return m.Attachments })...)
+		if err := r.awaitSnapshotRoom(ctx, inventory.VolumeIDs(volumes)); err != nil {
 			return err
 		}
 	}
@@ -82,6 +90,12 @@ func (r *run) findLast(ctx context.Context) (err error) {
 // has taken a while since the gate. A surge's new instances must be up, too.
 func (r *run) recheck(ctx context.Context) error {
 	b := r.rot.Batch
+	// Once a member is stopped, the snapshot in the way may be its own.
+	if !anyStopped(b) && len(serving(leaving(b, r.seen.Fleet))) == len(b.Moves) {
+		if err := r.awaitSnapshotRoom(ctx, volumesOf(b)); err != nil {
+			return err
+		}
+	}
 	if b.Strategy == config.Surge {
 		twins := arriving(b, r.seen.Fleet)
 		sick, err := r.awaitHealthy(ctx, 1, func() (map[string]string, error) {
@@ -137,22 +151,38 @@ func (r *run) unhealthyFindings(ctx context.Context, baseline guard.Plan) ([]gua
 	if err != nil {
 		return nil, err
 	}
+	unregistered := map[string]bool{}
 	// No check can see that a member is missing from a target group. A plan can.
 	for _, c := range filtered(baseline.Changes, func(c guard.Change) bool { return c.Action == guard.Create && c.After.Target != "" }) {
 		for _, p := range patients {
 			missing := c.After.Target == p.Instance.ID || c.After.Target == p.Instance.PrivateIP
 			if missing && problems[p.Member] == "" && !r.allow.Covers(c.Address) {
-				problems[p.Member] = fmt.Sprintf("it is missing from a target group until %s is applied; run `terraform apply` first", c.Address)
+				problems[p.Member] = fmt.Sprintf("it is missing from a target group until %s is applied", c.Address)
+				unregistered[p.Member] = true
 			}
 		}
 	}
-	return mapped(sortedKeys(problems), func(key string) guard.Finding {
+	// --member lets sick members go first, but only if none is left that it cannot help.
+	keys := sortedKeys(problems)
+	helped := !slices.ContainsFunc(keys, func(key string) bool {
 		m, _ := r.seen.Fleet.Member(key)
-		return guard.Finding{
+		due := r.target.ID != "" && m.Instance.AMI != r.target.ID && isBehind(r.rot, m)
+		return unregistered[key] || !due && (r.opened || m.Instance.Power != inventory.Stopped)
+	})
+	return mapped(keys, func(key string) guard.Finding {
+		m, _ := r.seen.Fleet.Member(key)
+		finding := guard.Finding{
 			Name: guard.MemberUnhealthy, Address: m.Address,
-			Cause:   fmt.Sprintf("member %s is out of service already, so no other can be spared: %s", key, problems[key]),
-			Fix:     "Repair it, replace it first with --member, or leave it out in the fleet's rollout block, where it stays pinned",
-			Snippet: fmt.Sprintf("skip = [%q]", key),
+			Cause: fmt.Sprintf("member %s is out of service already, so no other can be spared: %s", key, problems[key]),
+			Fix:   "Repair it, or the check if that is what is wrong",
 		}
+		switch {
+		case unregistered[key]:
+			finding.Fix = guard.Register
+		case helped:
+			finding.Fix = "Repair it, or let it go first, which takes no other member out"
+			finding.Snippet = command(Now, r.Fleet.Name, Request{AMI: r.req.AMI, Members: keys})
+		}
+		return finding
 	}), nil
 }

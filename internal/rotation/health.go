@@ -128,7 +128,7 @@ func attachmentProblem(in inventory.Instance, volumeIDs []string) string {
 		return "it has no instance"
 	case inventory.Running:
 	default:
-		return fmt.Sprintf("instance %s is %s", in.ID, in.Power)
+		return fmt.Sprintf("instance %s is %s", in.ID, in.Power) + when(in.Reason != "", " ("+in.Reason+")")
 	}
 	for _, id := range volumeIDs {
 		if !in.Holds(id) {

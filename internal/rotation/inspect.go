@@ -2,7 +2,6 @@ package rotation
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,7 +9,6 @@ import (
 	"github.com/rotatord/rotatord/internal/guard"
 	"github.com/rotatord/rotatord/internal/image"
 	"github.com/rotatord/rotatord/internal/inventory"
-	"github.com/rotatord/rotatord/internal/journal"
 )
 
 // observe starts a run that only reads.
@@ -37,7 +35,11 @@ func (e *Engine) Preview(ctx context.Context, req Request) (Preview, error) {
 		r.rot = nil
 		return r.preview(forecast{findings: findings}), nil
 	}
-	if err != nil || res != nil || r.rot.Batch != nil {
+	if err == nil && res != nil {
+		members, err := r.everyMember(ctx)
+		return r.preview(forecast{findings: r.idleFindings(members)}), err
+	}
+	if err != nil || r.rot.Batch != nil {
 		return r.outline(), err
 	}
 	fc, err := r.foresee(ctx)
@@ -48,7 +50,7 @@ func (e *Engine) Preview(ctx context.Context, req Request) (Preview, error) {
 const rehearsalAMI = "ami-00000000000000000"
 
 // Check returns every finding about a rotation of the whole fleet, whether or
-// not there is an image to move to. It changes nothing.
+// not there is an image to move to, the accepted ones too. It changes nothing.
 func (e *Engine) Check(ctx context.Context) ([]guard.Finding, error) {
 	r, err := e.observe(ctx, Request{Verb: Now})
 	if err != nil {
@@ -100,7 +102,7 @@ func (r *run) preview(fc forecast) Preview {
 		Fleet: r.Fleet.Name, Strategy: string(r.Fleet.Rollout.Strategy), Target: r.target, PassedOver: r.choice.PassedOver,
 		Batches:  [][]PlannedMember{},
 		Pending:  append([]guard.Change{}, fc.baseline.Changes...),
-		Findings: append([]guard.Finding{}, fc.findings...),
+		Findings: append([]guard.Finding{}, guard.Unaccepted(fc.findings)...),
 		Dependents: append([]guard.Change{}, filtered(fc.own, func(c guard.Change) bool {
 			return c.Type != guard.InstanceType && c.Type != guard.AttachmentType
 		})...),
@@ -109,7 +111,7 @@ func (r *run) preview(fc forecast) Preview {
 	if rot == nil {
 		return p
 	}
-	p.Back, p.Target.ID = rot.Back, rot.Target
+	p.Back, p.Mend, p.Target.ID = rot.Back, r.salvaging(), rot.Target
 	if r.resumed {
 		p.Rotation = rot.ID
 	}
@@ -138,67 +140,9 @@ func (r *run) preview(fc forecast) Preview {
 	}
 	planned := setOf(mapped(slices.Concat(p.Batches...), func(m PlannedMember) string { return m.Key }))
 	for _, m := range r.seen.Fleet.Members {
-		if r.isBehind(m) && !planned[m.Key] {
+		if isBehind(rot, m) && !planned[m.Key] && !p.Mend {
 			p.Left = append(p.Left, m.Key)
 		}
 	}
 	return p
-}
-
-// Status describes the fleet as it is now. It changes nothing.
-func (e *Engine) Status(ctx context.Context) (Status, error) {
-	r, err := e.observe(ctx, Request{Verb: Now})
-	if err != nil {
-		return Status{}, err
-	}
-	s := Status{Fleet: e.Fleet.Name, Paused: r.seen.Wish.Pause, Members: []MemberStatus{}}
-	if s.Rejected, err = e.Journal.Rejected(ctx); err != nil {
-		return s, err
-	}
-	members := r.seen.Fleet.Members
-	if rot := r.rot; rot != nil {
-		s.Rotation = &Progress{ID: rot.ID, By: rot.By, Back: rot.Back, Hold: rot.Hold, Rotated: mapped(rot.Rotated, func(m journal.Rotated) string { return m.Key })}
-		if b := rot.Batch; b != nil {
-			s.Rotation.Step, s.Rotation.Batch = b.Doing, mapped(b.Moves, func(m journal.Move) string { return m.Key })
-			members = withAbsent(r.seen.Fleet, b)
-		}
-		r.target, err = r.image(ctx, rot.Target)
-	} else if findings := guard.Members(r.seen.Fleet, r.patterns); len(findings) > 0 {
-		err = refusal(findings)
-	} else {
-		err = r.openNew(ctx)
-	}
-	images, imagesErr := r.images(ctx, mapped(members, func(m inventory.Member) string { return m.Instance.AMI }))
-	if err := errors.Join(err, imagesErr); err != nil {
-		return s, err
-	}
-	s.Target = r.target
-	for _, m := range members {
-		ami := images[m.Instance.AMI]
-		ami.ID = m.Instance.AMI
-		_, pinned := r.seen.Values.Pins[m.Key]
-		state := string(m.Instance.Power)
-		if m.Instance.Power == inventory.Unseen {
-			state = "absent"
-		}
-		s.Members = append(s.Members, MemberStatus{
-			Key: m.Key, Address: m.Address, InstanceID: m.Instance.ID, State: state, Zone: m.Instance.Zone,
-			AMI: ami, VolumeIDs: inventory.VolumeIDs(m.Attachments), Pinned: pinned, Behind: r.isBehind(m),
-		})
-	}
-	return s, nil
-}
-
-// withAbsent returns the members, with what only the journal knows of those in the batch.
-func withAbsent(fleet inventory.Fleet, b *journal.Batch) []inventory.Member {
-	members := filtered(fleet.Members, func(m inventory.Member) bool { return !inBatch(b, m.Key) })
-	for _, m := range b.Moves {
-		in := current(m, fleet)
-		if in.ID == "" && fleet.Live[m.Original].Alive() {
-			in = fleet.Live[m.Original] // parked, with no twin yet
-		}
-		members = append(members, inventory.Member{Key: m.Key, Address: m.Address, Instance: in, Attachments: m.Volumes})
-	}
-	slices.SortFunc(members, func(a, b inventory.Member) int { return inventory.CompareKeys(a.Key, b.Key) })
-	return members
 }

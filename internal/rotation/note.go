@@ -16,13 +16,13 @@ func (r *run) leaveNote(ctx context.Context, res result) {
 	if (r.req.Verb == Now || r.req.Verb == Tick) && res.outcome != journal.Failed {
 		r.note.Checked = r.Clock.Now()
 	}
-	// In the middle of a batch, members may be missing from the state.
-	if members := r.seen.Fleet.Members; len(members) > 0 && (r.note.Settled || r.rot != nil && r.rot.Batch == nil) {
+	// Members may be missing from the state, in the middle of a batch above all, and must not be forgotten.
+	if members := r.seen.Fleet.Members; len(members) > 0 && !r.lacksMembers && (r.note.Settled || r.rot != nil && r.rot.Batch == nil) {
 		// Without ages the note still does its job.
 		images, _ := r.images(ctx, mapped(members, func(m inventory.Member) string { return m.Instance.AMI }))
 		r.note.Members, r.note.Newest, r.note.Values = r.seenMembers(images), "", r.seen.Values
 	}
-	if res.outcome == journal.Finished || res.outcome == journal.UpToDate && r.choice.Image.ID != "" {
+	if res.outcome == journal.Finished || res.outcome == journal.UpToDate && r.choice.Image.ID != "" && len(r.behind) == 0 {
 		r.note.Succeeded, r.note.Newest = r.Clock.Now(), r.choice.Image.ID
 	}
 	if err := r.Journal.SetNote(ctx, r.note); err != nil {
@@ -37,20 +37,10 @@ func (r *run) seenMembers(images map[string]image.Image) []journal.Seen {
 		ami := m.Instance.AMI
 		return journal.Seen{
 			Key: m.Key, Address: m.Address, InstanceID: m.Instance.ID, AMI: ami,
-			AMICreated: cmp.Or(images[ami].Created, known[ami].AMICreated), Behind: r.isBehind(m),
+			AMICreated: cmp.Or(images[ami].Created, known[ami].AMICreated), Behind: isBehind(r.rot, m) || r.behind[m.Key],
+			VolumeIDs: inventory.VolumeIDs(m.Attachments),
 		}
 	})
-}
-
-// isBehind reports whether a member should run another AMI, even if it is skipped.
-func (r *run) isBehind(m inventory.Member) bool {
-	if r.rot == nil {
-		return false
-	}
-	if rollsBack(r.rot) {
-		return m.Instance.AMI == r.rot.Target
-	}
-	return m.Instance.AMI != r.rot.Target && !slices.Contains(r.rot.Ahead, m.Key)
 }
 
 // nothingNew reports, without Terraform, whether all is as the last run left it.
@@ -60,8 +50,12 @@ func (r *run) nothingNew(ctx context.Context) (bool, error) {
 	if len(note.Members) == 0 || !note.Values.Equal(r.seen.Values) || slices.ContainsFunc(note.Members, lagging) {
 		return false, nil
 	}
-	if _, err := r.discover(ctx); err != nil || r.choice.Image.ID != note.Newest {
+	rejected, err := r.discover(ctx)
+	if err != nil || r.choice.Image.ID != note.Newest || len(r.noImage()) > 0 {
 		return false, err
+	}
+	if note.Newest == "" && slices.ContainsFunc(r.choice.PassedOver, func(p image.PassedOver) bool { return slices.Contains(rejected, p.ID) }) {
+		return false, nil // no run has yet seen whom the rejection keeps back
 	}
 	live, err := r.describe(ctx, mapped(note.Members, func(s journal.Seen) string { return s.InstanceID }))
 	if err != nil {
@@ -69,6 +63,7 @@ func (r *run) nothingNew(ctx context.Context) (bool, error) {
 	}
 	r.target = r.choice.Image
 	return !slices.ContainsFunc(note.Members, func(s journal.Seen) bool {
-		return !live[s.InstanceID].Alive() || live[s.InstanceID].AMI != s.AMI
+		in := live[s.InstanceID]
+		return !in.Alive() || in.AMI != s.AMI || attachmentProblem(in, s.VolumeIDs) != "" && !slices.Contains(r.Fleet.Rollout.Skip, s.Key)
 	}), nil
 }

@@ -38,6 +38,8 @@ type Terraform interface {
 	// Terraform takes it. A lock that is in the way gives a *LockedError.
 	OnLock(func(id string))
 	Unlock(ctx context.Context, id string) error
+	// CommandLine is what a person would type to run Terraform there.
+	CommandLine(args ...string) string
 }
 
 // PlanRequest describes a plan.
@@ -101,6 +103,8 @@ type Cloud interface {
 	Snapshot(ctx context.Context, set SnapshotSet, volumes []inventory.Attachment) error
 	// Snapshots lists those that rotatord made of these volumes for a fleet.
 	Snapshots(ctx context.Context, fleet string, volumeIDs []string) ([]Snapshot, error)
+	// SnapshotsInTheWay names the pending snapshots that would make EC2 refuse one more of these volumes.
+	SnapshotsInTheWay(ctx context.Context, volumeIDs []string) ([]string, error)
 	DeleteSnapshot(ctx context.Context, id string) error
 }
 
@@ -143,6 +147,8 @@ type Probes interface {
 	// Check runs every check once, and returns the first that fails.
 	Check(ctx context.Context, s Subject) error
 	Hook(ctx context.Context, point config.HookPoint, s Subject) error
+	// Missing finds the programs that could not be started.
+	Missing() []guard.Finding
 	// Last runs last_command, and returns the keys that it prints.
 	Last(ctx context.Context) ([]string, error)
 }
@@ -172,6 +178,8 @@ type Inspection struct {
 	// rejected it, it is empty and Rejected says why.
 	Whole    guard.Plan
 	Rejected *guard.PlanError
+	// Plain is the plan of the files as they are, or nil if there is none.
+	Plain *guard.Plan
 	// Findings holds what the guard found. Inspect returns them among its own,
 	// with file and line added where it can.
 	Findings []guard.Finding

@@ -1,11 +1,13 @@
 package rotation
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"runtime"
 	"slices"
+	"strings"
 
 	"github.com/rotatord/rotatord/internal/guard"
 	"github.com/rotatord/rotatord/internal/inventory"
@@ -28,7 +30,7 @@ func (r *run) preflight(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if len(guard.Errors(fc.findings)) > 0 {
+	if fc.findings = guard.Unaccepted(fc.findings); len(guard.Errors(fc.findings)) > 0 {
 		return refusal(fc.findings)
 	}
 	if err := r.confirm(ctx, r.preview(fc)); err != nil {
@@ -74,8 +76,10 @@ func (r *run) confirm(ctx context.Context, p Preview) error {
 
 // foresee rehearses the rest of the rotation. It changes nothing.
 func (r *run) foresee(ctx context.Context) (forecast, error) {
-	if err := r.findLast(ctx); err != nil {
-		return forecast{}, err
+	if len(r.Probes.Missing()) == 0 { // or else that is the finding
+		if err := r.findLast(ctx); err != nil {
+			return forecast{}, err
+		}
 	}
 	return r.foreseeFor(ctx, slices.Concat(partition(r.Fleet, r.rot, r.seen)...))
 }
@@ -115,7 +119,14 @@ func (r *run) foreseeFor(ctx context.Context, members []inventory.Member) (forec
 		}
 	}
 
-	inspection := Inspection{Fleet: r.seen.Fleet, Rotating: members, Target: r.target, Whole: all, Rejected: rejected, Findings: fc.findings, Report: r.reporting}
+	unfit, err := r.unfit(ctx, members, before)
+	if err != nil {
+		return fc, err
+	}
+	inspection := Inspection{
+		Fleet: r.seen.Fleet, Rotating: members, Target: r.target, Whole: all, Rejected: rejected, Plain: before,
+		Findings: slices.Concat(fc.findings, unfit, r.noImage()), Report: r.reporting,
+	}
 	if r.rot.Back && len(members) > 0 {
 		if inspection.Target, err = r.image(ctx, goal(r.rot, members[0].Key)); err != nil {
 			return fc, err
@@ -127,12 +138,24 @@ func (r *run) foreseeFor(ctx context.Context, members []inventory.Member) (forec
 	if rejected != nil && len(guard.Errors(fc.findings)) == 0 {
 		return fc, rejected
 	}
-	if stagesOnly := r.rot.Until != nil && r.rot.Batches >= *r.rot.Until; len(members) > 0 && !stagesOnly && !r.rot.Back {
-		sick, err := r.unhealthyFindings(ctx, fc.baseline)
-		fc.findings = append(fc.findings, sick...)
-		return fc, err
-	}
 	return fc, nil
+}
+
+// unfit finds what would stop the first batch at its gate, or fail it for no fault of the image.
+func (r *run) unfit(ctx context.Context, moving []inventory.Member, plain *guard.Plan) ([]guard.Finding, error) {
+	if stagesOnly := r.rot.Until != nil && r.rot.Batches >= *r.rot.Until; len(moving) == 0 || stagesOnly {
+		return nil, nil
+	}
+	missing := r.Probes.Missing()
+	if r.rot.Back {
+		// A rollback does without last_command, and is how sick members get well.
+		return filtered(missing, func(f guard.Finding) bool { return !strings.HasPrefix(f.Cause, "last_command") }), nil
+	}
+	plan := *cmp.Or(plain, &guard.Plan{})
+	if found := append(missing, r.downFindings(filtered(r.withDropped(plan), isBroken))...); len(found) > 0 {
+		return found, nil
+	}
+	return r.unhealthyFindings(ctx, plan)
 }
 
 // stagedValues returns what tfvars holds once the rotation is staged.

@@ -110,23 +110,29 @@ func (r *run) warnOf(message string, findings []guard.Finding) {
 
 // report sends the event that closes a run.
 func (r *run) report(ctx context.Context, res result) event.Event {
-	var situation []string
 	if ctx.Err() == nil {
 		bad := res.outcome == journal.Halted || res.outcome == journal.RolledBack || res.outcome == journal.Failed && r.opened ||
 			res.outcome == journal.Interrupted && r.rot != nil && r.rot.Batch != nil
 		if bad {
-			situation = r.situation(ctx)
+			res.situation = r.situation(ctx)
 		}
 		if res.outcome == journal.RolledBack {
-			situation = append(situation, r.rot.Target+" is rejected: publish a better image, or use the next command if the image was not at fault")
+			r.tellOfRejection(&res)
 		}
 		if r.loaded {
 			r.leaveNote(ctx, res)
 		}
 	}
 	e := r.event(event.Ended)
-	e.Outcome, e.Message, e.Findings, e.Situation = res.outcome, res.message, res.findings, situation
-	e.Next = nextCommand(res.outcome, r.Fleet.Name, e.Target)
+	e.Outcome, e.Message, e.Findings, e.Situation = res.outcome, res.message, res.findings, res.situation
+	var open *journal.Rotation
+	if r.opened && !r.note.Settled {
+		open = r.rot
+	}
+	// A fleet that waits with no rotation open has nothing to resume.
+	if e.Next = res.next; e.Next == "" && (res.outcome != journal.AwaitsPerson || open != nil) {
+		e.Next = nextCommand(r.Fleet.Name, res.outcome, r.req, open)
+	}
 	if res.outcome == journal.OutsideWindow {
 		if opens := r.Fleet.Calendar.NextOpen(e.Time); !opens.IsZero() {
 			e.Message += "; the next window opens at " + opens.Format("2006-01-02 15:04 MST")
@@ -139,18 +145,17 @@ func (r *run) report(ctx context.Context, res result) event.Event {
 	return e
 }
 
-func nextCommand(outcome journal.Outcome, fleet, target string) string {
-	switch outcome {
-	case journal.Halted, journal.AwaitsPerson, journal.Paused, journal.NeedsApproval:
-		return "rotate resume " + fleet
-	case journal.Limited, journal.Staged, journal.Interrupted, journal.Failed, journal.InReview, journal.OutsideWindow:
-		return "rotate now " + fleet
-	case journal.Refused:
-		return "rotate plan " + fleet
-	case journal.RolledBack:
-		return fmt.Sprintf("rotate now %s --ami %s", fleet, target)
+// tellOfRejection says who is left on the image that a batch has failed on.
+func (r *run) tellOfRejection(res *result) {
+	target := r.rot.Target
+	res.situation = append(res.situation, fmt.Sprintf("%s is rejected: publish a better image, or if it was not at fault, run `%s`",
+		target, command(Now, r.Fleet.Name, Request{AMI: target})))
+	if left := filtered(r.seen.Fleet.Members, func(m inventory.Member) bool { return m.Instance.AMI == target }); len(left) > 0 {
+		res.situation = append(res.situation, "still on that image: "+list(mapped(left, func(m inventory.Member) string { return m.Key })))
 	}
-	return ""
+	if slices.ContainsFunc(r.rot.Rotated, func(m journal.Rotated) bool { return m.ToAMI == target }) {
+		res.next = command(Rollback, r.Fleet.Name, Request{})
+	}
 }
 
 // situation says which members serve and where each volume is.

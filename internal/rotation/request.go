@@ -3,7 +3,6 @@ package rotation
 import (
 	"github.com/rotatord/rotatord/internal/guard"
 	"github.com/rotatord/rotatord/internal/image"
-	"github.com/rotatord/rotatord/internal/journal"
 )
 
 // Verb is what a run is asked to do.
@@ -50,9 +49,11 @@ type Preview struct {
 	Target     image.Image        `json:"target"`
 	PassedOver []image.PassedOver `json:"passed_over,omitempty"`
 	// Rotation is the id of the open rotation that the run would continue.
-	Rotation string            `json:"rotation,omitempty"`
-	Back     bool              `json:"back,omitempty"`
-	Batches  [][]PlannedMember `json:"batches"`
+	Rotation string `json:"rotation,omitempty"`
+	Back     bool   `json:"back,omitempty"`
+	// Mend says that the one batch brings back members that are down.
+	Mend    bool              `json:"mend,omitempty"`
+	Batches [][]PlannedMember `json:"batches"`
 	// Left lists the members that are behind, and that this run would leave so.
 	Left       []string        `json:"left,omitempty"`
 	Dependents []guard.Change  `json:"dependents"`
@@ -68,41 +69,6 @@ type PlannedMember struct {
 	FromAMI    string   `json:"from_ami"`
 	ToAMI      string   `json:"to_ami"`
 	VolumeIDs  []string `json:"volume_ids"`
-}
-
-// Status is a fleet as it is now.
-type Status struct {
-	Fleet   string         `json:"fleet"`
-	Target  image.Image    `json:"target"` // of the open rotation, or else the newest that qualifies
-	Members []MemberStatus `json:"members"`
-	// Rotation is the open rotation, if there is one.
-	Rotation *Progress           `json:"rotation,omitempty"`
-	Paused   bool                `json:"paused"`
-	Rejected []journal.Rejection `json:"rejected,omitempty"`
-}
-
-// MemberStatus is a member in a Status.
-type MemberStatus struct {
-	Key        string      `json:"key"`
-	Address    string      `json:"address"`
-	InstanceID string      `json:"instance_id"`
-	State      string      `json:"state"`
-	Zone       string      `json:"zone"`
-	AMI        image.Image `json:"ami"`
-	VolumeIDs  []string    `json:"volume_ids"`
-	Pinned     bool        `json:"pinned"`
-	Behind     bool        `json:"behind"`
-}
-
-// Progress is how far an open rotation has come.
-type Progress struct {
-	ID      string        `json:"id"`
-	By      string        `json:"by"`
-	Back    bool          `json:"back,omitempty"`
-	Rotated []string      `json:"rotated"`
-	Batch   []string      `json:"batch,omitempty"` // the keys in flight
-	Step    journal.Step  `json:"step,omitempty"`
-	Hold    *journal.Hold `json:"hold,omitempty"`
 }
 
 // UsageError is a request that names something that does not exist.

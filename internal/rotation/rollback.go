@@ -26,25 +26,12 @@ func (r *run) openRollback(ctx context.Context) (*result, error) {
 		r.superseded = new(r.entry(result{outcome: journal.Cancelled, message: "rolled back by " + r.req.By}))
 		history = append(history, *r.superseded)
 	}
-	history = filtered(history, func(e journal.Entry) bool { return e.Outcome != journal.Salvaged })
-	if len(history) == 0 {
+	last, origins := lastMove(history)
+	if last.ID == "" {
 		return &result{outcome: journal.UpToDate, message: "the history has no rotation to roll back"}, nil
 	}
-
-	last := history[len(history)-1]
 	back := r.newRotation(last.Target, last.Previous)
-	back.Back, back.From = true, map[string]string{}
-	// One move to a target can take several rotations, if some were cancelled.
-	for _, e := range slices.Backward(history) {
-		if e.Target != last.Target {
-			break
-		}
-		for _, m := range e.Rotated {
-			if m.ToAMI == last.Target && back.From[m.Key] == "" {
-				back.From[m.Key] = m.FromAMI
-			}
-		}
-	}
+	back.Back, back.From = true, origins
 	r.rot, r.opened, r.resumed = back, false, false
 	if open != nil {
 		r.inherit(open)
@@ -67,6 +54,28 @@ func (r *run) openRollback(ctx context.Context) (*result, error) {
 	}
 	r.target, err = r.image(ctx, last.Target)
 	return nil, err
+}
+
+// lastMove returns the last rotation, and the AMI that each member came to its target from.
+func lastMove(history []journal.Entry) (last journal.Entry, origins map[string]string) {
+	origins = map[string]string{}
+	// One move to a target can take several rotations, if some were cancelled.
+	for _, e := range slices.Backward(history) {
+		switch {
+		case e.Outcome == journal.Salvaged:
+			continue
+		case last.ID == "":
+			last = e
+		case e.Target != last.Target:
+			return last, origins
+		}
+		for _, m := range e.Rotated {
+			if m.ToAMI == last.Target && origins[m.Key] == "" {
+				origins[m.Key] = m.FromAMI
+			}
+		}
+	}
+	return last, origins
 }
 
 // inherit takes over what the new rotation needs to finish an open one's batch.
@@ -127,13 +136,13 @@ func (r *run) launchable(ctx context.Context, amis map[string]string) error {
 	if len(keys) == 0 {
 		return nil
 	}
-	fix := "Move to another image instead: `rotate now %[1]s --ami ID`"
+	fix := "Move to another image instead, with its id for ID: `rotate now %[1]s --ami ID`"
 	switch {
 	case len(r.relaunched()) > 0 && slices.ContainsFunc(arriving(r.rot.Batch, r.seen.Fleet), func(p posting) bool { return !p.instance.Alive() }):
-		fix = "Go forward with `rotate resume %[1]s`. If the target cannot be launched either, set another AMI in tfvars, " +
-			"apply a plan that makes only the absent member, and run `rotate cancel %[1]s`"
+		fix = "Go forward with `rotate resume %[1]s`. If the target cannot be launched either, give the absent member another AMI in tfvars, " +
+			"apply a saved plan that makes only that member, and run `rotate cancel %[1]s`"
 	case r.opened || r.superseded != nil:
-		fix = "End the rotation with `rotate cancel %[1]s`, and move to another image: `rotate now %[1]s --ami ID`"
+		fix = "End the rotation with `rotate cancel %[1]s`, and move to another image, with its id for ID: `rotate now %[1]s --ami ID`; name each member that is sick with --member"
 	}
 	return refusal{{
 		Name:  guard.RollbackImpossible,

@@ -24,15 +24,14 @@ func (r *run) salvage(ctx context.Context) (*journal.Rotation, error) {
 		Undo: "the journal was lost", Moves: r.parkedMoves(),
 	}
 	if len(b.Moves) == 0 && !anyParked(r.seen.Fleet.State) {
-		plan, err := r.Terraform.Plan(ctx, PlanRequest{Rehearsal: true})
+		plan, err := r.plainPlan(ctx)
 		if rejected := new(guard.PlanError); errors.As(err, &rejected) {
 			return nil, nil // the preflight will say why
 		} else if err != nil {
 			return nil, err
 		}
-		r.untouched = &plan.Plan
 		b.Strategy = config.Replace
-		if b.Moves, b.Loose = r.displaced(plan.Plan); len(b.Moves) == 0 {
+		if b.Moves, b.Loose = r.displaced(plan); len(b.Moves) == 0 {
 			// Among them may be dependents that a lost apply did not reach, but nothing proves that.
 			r.reportPending(filtered(plan.Changes, func(c guard.Change) bool { return c.Type != guard.InstanceType && c.Type != guard.AttachmentType }))
 		}
@@ -41,13 +40,21 @@ func (r *run) salvage(ctx context.Context) (*journal.Rotation, error) {
 	if len(b.Moves) == 0 || b.Strategy != config.Surge && len(b.Moves) > max(rollout.Canary, rollout.BatchSize.Of(size+len(b.Moves))) {
 		return nil, nil // more than a batch is not rotatord's doing
 	}
+	return r.bringBack(ctx, b, "put %s back in service, found in the middle of a batch that no journal recorded")
+}
+
+// bringBack makes a rotation that ends with its one batch, for a reason that names the members.
+func (r *run) bringBack(ctx context.Context, b *journal.Batch, reason string) (*journal.Rotation, error) {
 	if err := r.refuseStrays(ctx, b); err != nil {
+		return nil, err
+	}
+	if err := r.refuseDataLoss(ctx, b); err != nil {
 		return nil, err
 	}
 	rot := r.newRotation(r.seen.Values.New, r.seen.Values.New)
 	rot.Batch, rot.Unproven = b, true
 	keys := list(mapped(b.Moves, func(m journal.Move) string { return m.Key }))
-	rot.Ending = &journal.Hold{Outcome: journal.Salvaged, Since: rot.Started, Reason: "put " + keys + " back in service, found in the middle of a batch that no journal recorded"}
+	rot.Ending = &journal.Hold{Outcome: journal.Salvaged, Since: rot.Started, Reason: fmt.Sprintf(reason, keys)}
 	return rot, nil
 }
 
@@ -108,55 +115,26 @@ func (r *run) addressOf(key string) string {
 // displaced finds the members that a plain plan would have to make whole.
 func (r *run) displaced(plan guard.Plan) (moves []journal.Move, loose []string) {
 	fleet, values := r.seen.Fleet, r.seen.Values
-	missing := map[string][]inventory.Attachment{} // by instance id, empty for one yet to be launched
-	for _, c := range plan.Changes {
-		if c.Type == guard.AttachmentType && c.Action == guard.Create && c.After.VolumeID != "" {
-			id := c.After.InstanceID
-			missing[id] = append(missing[id], inventory.Attachment{Address: c.Address, VolumeID: c.After.VolumeID, InstanceID: id, Device: c.After.Device})
-		}
-	}
+	missing := missingAttachments(plan)
 	for _, m := range fleet.Members {
-		move := journal.Move{Key: m.Key, Address: m.Address, Original: m.Instance.ID, FromAMI: m.Instance.AMI, Volumes: m.Attachments}
-		for _, a := range missing[m.Instance.ID] {
-			if !slices.Contains(inventory.VolumeIDs(move.Volumes), a.VolumeID) {
-				move.Volumes = append(slices.Clip(move.Volumes), a)
-			}
-		}
 		// A salvage passes no checks, so the only live instance that it may replace
 		// is a failed launch: one that has no disk, while volumes wait for it.
 		if m.Tainted && m.Instance.Alive() && (len(m.Instance.Disks) > 0 || len(missing[""]) == 0) {
 			r.warn(m.Address + " is tainted, so the next plain apply replaces it; see that it holds no data of its own, or untaint it")
 			return nil, nil
 		}
-		whole := m.Instance.Alive() && !m.Tainted
+		whole := m.Instance.Alive() && !m.Tainted && len(missing[m.Instance.ID]) == 0
 		unpinned := hasPins(r.Fleet) && values.New != "" && values.AMI(m.Key) != m.Instance.AMI
-		if slices.Contains(r.Fleet.Rollout.Skip, m.Key) || whole && !unpinned && len(missing[m.Instance.ID]) == 0 {
-			continue
-		}
-		if !whole {
-			move.FromAMI = values.AMI(m.Key)
-		}
-		if m.Instance.Power != inventory.Running || len(missing[m.Instance.ID]) > 0 {
-			move.Stopped = r.Clock.Now()
-		}
-		move.ToAMI = move.FromAMI
-		moves = append(moves, move)
-	}
-
-	// A member that is not in the state looks like one that a colleague is
-	// adding, unless an earlier run has seen it or a batch was evidently cut short.
-	attached := setOf(inventory.VolumeIDs(fleet.State.Attachments))
-	loose = filtered(inventory.VolumeIDs(missing[""]), func(id string) bool { return !attached[id] })
-	interrupted := len(moves) > 0 || len(loose) > 0
-	for _, c := range plan.Changes {
-		key, ours := r.patterns.Key(c.Address)
-		_, present := fleet.Member(key)
-		known := slices.ContainsFunc(r.note.Members, func(s journal.Seen) bool { return s.Key == key })
-		if ours && !present && c.Action == guard.Create && (known || interrupted) {
-			moves = append(moves, journal.Move{Key: key, Address: c.Address, FromAMI: values.AMI(key), ToAMI: values.AMI(key)})
+		if !slices.Contains(r.Fleet.Rollout.Skip, m.Key) && (!whole || unpinned) {
+			m.Attachments = withAttachments(m.Attachments, missing[m.Instance.ID])
+			move := r.moveBack(m)
+			if len(missing[m.Instance.ID]) > 0 {
+				move.Stopped = r.Clock.Now() // a lost apply may have attached them, and after_attach has yet to run
+			}
+			moves = append(moves, move)
 		}
 	}
-	return moves, inventory.VolumeIDs(missing[""])
+	return append(moves, mapped(r.absent(plan, len(moves) > 0), r.moveBack)...), inventory.VolumeIDs(missing[""])
 }
 
 // refuseStrays names the instances that a lost apply may have launched. Without

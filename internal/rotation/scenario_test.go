@@ -209,8 +209,8 @@ func TestBatchesStartOnlyInsideAWindow(t *testing.T) {
 func TestABadCanaryIsRolledBackAndRejected(t *testing.T) {
 	eachStrategy(t, func(t *testing.T, strategy config.Strategy) {
 		s := newStage(t, strategy, func(s *scenario) { s.badOn = "*" })
-		e := s.expect(now, journal.RolledBack, "a (check failed)", "b serves on i-b1 (ami-old); vol-b0 is attached to i-b1", "ami-new is rejected")
-		equal(t, "next", e.Next, "rotate now db --ami ami-new")
+		e := s.expect(now, journal.RolledBack, "a (check failed)", "b serves on i-b1 (ami-old); vol-b0 is attached to i-b1", "ami-new is rejected", "`rotate now db --ami ami-new`")
+		equal(t, "next", e.Next, "rotatord status db")
 		equal(t, "a has its original instance", s.instanceOf("a").ID == "i-a0", strategy == config.Surge)
 		s.wantValues(oldAMI, nil)
 		s.expect(tick, journal.UpToDate, "ami-new was passed over")
@@ -298,7 +298,7 @@ func TestASignalStopsAtASafePoint(t *testing.T) {
 func TestASickMemberIsNamedAndCanBeSkipped(t *testing.T) {
 	s := newStage(t, config.Replace)
 	s.instanceOf("b").sickUntil = s.now.Add(1000 * time.Hour)
-	equal(t, "finding", s.expect(now, journal.Refused, "member b").Findings[0].Snippet, `skip = ["b"]`)
+	equal(t, "finding", s.expect(now, journal.Refused, "member b").Findings[0].Snippet, "rotate now db --member b")
 	s.fleet.Rollout.Skip, s.rollout.Skip = []string{"b"}, []string{"b"}
 	s.expect(now, journal.Finished)
 	s.wantValues(targetAMI, map[string]string{"b": oldAMI})
@@ -392,7 +392,7 @@ func TestReviewMode(t *testing.T) {
 	s.expect(now, journal.RolledBack)
 	equal(t, "proposals", proposed, []string{targetAMI, oldAMI})
 	s.wantValues(targetAMI, nil)
-	s.expect(now, journal.UpToDate)
+	s.expect(now, journal.AwaitsPerson, "a is on ami-new, which was rejected")
 }
 
 func TestNamingASickMemberReplacesIt(t *testing.T) {

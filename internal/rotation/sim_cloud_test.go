@@ -47,6 +47,7 @@ type instance struct {
 type volume struct {
 	id, member, device string
 	holder             timeline[inventory.Holder]
+	backedUp           time.Time // until then, a backup's snapshot leaves no room for another
 }
 
 type cloud struct {
@@ -335,6 +336,9 @@ func (w *world) Deregister(ctx context.Context, in inventory.Instance, _ invento
 func (w *world) Snapshot(ctx context.Context, set rotation.SnapshotSet, volumes []inventory.Attachment) error {
 	return w.call(ctx, "snapshot", inventory.VolumeIDs(volumes), func() error {
 		for _, a := range volumes {
+			if w.now.Before(w.volume(a.VolumeID).backedUp) {
+				return errors.New("ConcurrentSnapshotLimitExceeded")
+			}
 			id := "snap-" + set.Rotation + "-" + a.VolumeID
 			if !slices.ContainsFunc(w.snapshots, func(s rotation.Snapshot) bool { return s.ID == id }) {
 				w.checkSnapshot(w.volume(a.VolumeID))
@@ -355,4 +359,13 @@ func (w *world) DeleteSnapshot(ctx context.Context, id string) error {
 		w.snapshots = slices.DeleteFunc(w.snapshots, func(s rotation.Snapshot) bool { return s.ID == id })
 		return nil
 	})
+}
+
+func (w *world) SnapshotsInTheWay(ctx context.Context, volumeIDs []string) (pending []string, err error) {
+	for _, id := range volumeIDs {
+		if w.now.Before(w.volume(id).backedUp) {
+			pending = append(pending, "snap-backup of "+id)
+		}
+	}
+	return pending, ctx.Err()
 }

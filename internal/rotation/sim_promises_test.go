@@ -187,6 +187,18 @@ func (w *world) checkWrite(edit tfvars.Edit) {
 	}
 }
 
+// Promise 9: "up to date" means that every member is there, and on no rejected image.
+func (w *world) checkUpToDate() {
+	for _, m := range w.members {
+		in := w.instance(w.state[m.address()].instance)
+		whole := in.power.at(w.now) == inventory.Running &&
+			!slices.ContainsFunc(w.volumes, func(v *volume) bool { return v.member == m.key && v.holder.at(w.now).InstanceID != in.ID })
+		if !whole || slices.ContainsFunc(w.rejected, func(x journal.Rejection) bool { return x.AMI == in.AMI }) {
+			w.breach("promise 9: up to date, though not " + m.key)
+		}
+	}
+}
+
 // checkAtRest holds once no rotation is open.
 func (w *world) checkAtRest() {
 	plan, err := w.plan(w.remote, rotation.PlanRequest{})

@@ -64,7 +64,7 @@ func (w *world) Save(ctx context.Context, r *journal.Rotation) error {
 		what += " at " + string(r.Batch.Doing)
 	}
 	return errors.Join(err, w.persist(ctx, what, func() {
-		w.saved, w.journal, w.torn, w.inFlight = text, saved, false, nil
+		w.saved, w.journal, w.torn, w.inFlight = text, saved, false, slices.Clone(w.harmed)
 		if saved != nil && saved.Batch != nil {
 			for _, m := range saved.Batch.Moves {
 				w.inFlight = append(w.inFlight, m.Key)

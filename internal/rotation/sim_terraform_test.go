@@ -390,3 +390,5 @@ func (w *world) Unlock(ctx context.Context, id string) error {
 		return nil
 	})
 }
+
+func (w *world) CommandLine(args ...string) string { return "terraform " + strings.Join(args, " ") }

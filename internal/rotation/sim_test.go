@@ -103,6 +103,12 @@ func (w *world) operate() {
 		if !gaveUp {
 			req = rotation.Request{Verb: rotation.Now}
 		}
+		if ended == journal.UpToDate && e.Situation == nil && e.Target != "" {
+			w.checkUpToDate()
+		}
+		if ended == journal.AwaitsPerson && w.journal == nil {
+			ended = journal.RolledBack // an earlier run was, and left members on the image
+		}
 		switch ended {
 		case journal.Finished, journal.UpToDate, journal.RolledBack, journal.Reverted:
 			if w.journal != nil {
@@ -142,12 +148,36 @@ func (w *world) operate() {
 				return // on the bad image, and no record says how it got there: that is for a person
 			}
 			w.mend(e.Findings, e.Message)
+			if len(e.Findings) > 0 && e.Findings[0].Name == guard.MemberDown {
+				for line := range strings.Lines(e.Findings[0].Snippet) {
+					w.run(typed(line))
+				}
+			}
 		}
 		if req.Verb == rotation.Resume && w.journal == nil {
 			req.Verb = rotation.Now
 		}
 	}
 	w.breach("the fleet does not come to rest; the last run ended " + string(ended))
+}
+
+// typed reads a command that rotatord has printed.
+func typed(line string) rotation.Request {
+	words := strings.Fields(line)
+	req := rotation.Request{Verb: rotation.Verb(words[1])}
+	for i, word := range words {
+		switch word {
+		case "--ami":
+			req.AMI = words[i+1]
+		case "--member":
+			req.Members = append(req.Members, words[i+1])
+		case "--batches":
+			req.Batches = new(int(words[i+1][0] - '0'))
+		case "--anytime":
+			req.Anytime = true
+		}
+	}
+	return req
 }
 
 // mend does by hand what rotatord rightly will not, when its journal is lost or could not be written.
@@ -162,7 +192,7 @@ func (w *world) mend(findings []guard.Finding, message string) {
 	if w.happened["lost journal"] > 0 && slices.ContainsFunc(findings, func(f guard.Finding) bool { return f.Name == guard.UnknownStray }) {
 		w.terminateStrays()
 	}
-	if w.happened["lost journal"] > 0 && (strings.Contains(message, "`terraform apply` first") || strings.Contains(message, "Apply or revert")) {
+	if w.happened["lost journal"] > 0 && (strings.Contains(message, guard.Register) || strings.Contains(message, "Revert that change")) {
 		w.terminateStrays()
 		w.lock = ""
 		w.colleagueApplies()

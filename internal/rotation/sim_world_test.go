@@ -11,6 +11,7 @@ import (
 
 	"github.com/rotatord/rotatord/internal/config"
 	"github.com/rotatord/rotatord/internal/event"
+	"github.com/rotatord/rotatord/internal/guard"
 	"github.com/rotatord/rotatord/internal/inventory"
 	"github.com/rotatord/rotatord/internal/journal"
 	"github.com/rotatord/rotatord/internal/rotation"
@@ -98,8 +99,10 @@ type world struct {
 	actor            string // who is acting, if not rotatord itself
 	events           []event.Event
 	hooks            []string
+	missing          []guard.Finding // programs
 	happened         map[string]int
 	inFlight         []string // the batch, remembered past a lost journal
+	harmed           []string // by a person's hand, so that a plain plan has to mend them
 	broken           error    // the first promise that was broken
 	afterEffect      func(what string)
 	rewire           func(*rotation.Engine) // swaps in parts that fail in ways of their own
@@ -290,3 +293,5 @@ func (w *world) Hook(ctx context.Context, point config.HookPoint, s rotation.Sub
 func (w *world) Last(ctx context.Context) ([]string, error) {
 	return []string{w.members[0].key}, ctx.Err()
 }
+
+func (w *world) Missing() []guard.Finding { return w.missing }

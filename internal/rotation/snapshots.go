@@ -5,9 +5,29 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/rotatord/rotatord/internal/inventory"
 )
+
+// snapshotPatience is how long to wait for somebody else's snapshot, with every member in service.
+const snapshotPatience = time.Hour
+
+// awaitSnapshotRoom waits until EC2 would take a snapshot of each volume. It
+// allows five at once, and of an st1 or sc1 volume only one.
+func (r *run) awaitSnapshotRoom(ctx context.Context, volumeIDs []string) error {
+	if !r.Fleet.Rollout.Snapshot || len(volumeIDs) == 0 {
+		return nil
+	}
+	err := r.await(ctx, snapshotPatience, func() (string, error) {
+		pending, err := r.Cloud.SnapshotsInTheWay(ctx, volumeIDs)
+		return waitFor(pending, "to complete, as EC2 takes no further snapshot until then"), err
+	})
+	if kindOf(err) == needsPerson {
+		return &fault{kind: persistent, err: err} // it ends by itself
+	}
+	return err
+}
 
 // snapshot captures the volumes of stopped originals. The captured moment is
 // that of the call, so nothing waits for the copy.

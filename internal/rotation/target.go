@@ -60,10 +60,11 @@ func (r *run) discover(ctx context.Context) ([]string, error) {
 		return nil, err
 	}
 	rejected := mapped(rejections, func(x journal.Rejection) string { return x.AMI })
-	if r.req.AMI == "" && r.choice.Image.ID == "" {
+	if r.req.AMI == "" && !r.discovered {
 		if r.choice, err = r.Finder.Newest(ctx, rejected); err != nil {
 			return nil, fmt.Errorf("looking for a new image: %w", err)
 		}
+		r.discovered = true
 	}
 	return rejected, nil
 }

@@ -194,7 +194,7 @@ func TestTheAdviceWorksWhenNeitherImageCanBeLaunched(t *testing.T) {
 	s := newStage(t, config.Replace, func(s *scenario) { s.faults = faults{budget: 1, noCapacity: 1} })
 	s.withdrawn = []string{oldAMI}
 	s.expect(now, journal.Halted, "a is absent")
-	s.expect(rollback, journal.Refused, "set another AMI in tfvars", "rotate cancel db")
+	s.expect(rollback, journal.Refused, "another AMI in tfvars", "rotate cancel db")
 
 	s.local.Pins = maps.Clone(s.local.Pins)
 	s.local.Pins["a"] = "ami-newer"

@@ -1,6 +1,7 @@
 package rotation
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -11,7 +12,7 @@ import (
 )
 
 const (
-	// A database may take long to shut down cleanly, and is never forced to.
+	// rotatord never forces a stop. EC2 does, after a few minutes, so this is only for one that hangs.
 	powerTimeout  = 15 * time.Minute
 	volumeTimeout = 5 * time.Minute
 )
@@ -73,7 +74,7 @@ func (r *run) detach(ctx context.Context, stopped []string) error {
 
 // attach gives each instance its member's volumes, as soon as they are free.
 func (r *run) attach(ctx context.Context, to []posting) error {
-	asked := map[string]bool{}
+	asked := map[string]time.Time{}
 	return r.await(ctx, volumeTimeout, func() (string, error) {
 		volumes, err := r.Cloud.Volumes(ctx, volumesOf(r.rot.Batch))
 		if err != nil {
@@ -90,9 +91,13 @@ func (r *run) attach(ctx context.Context, to []posting) error {
 					continue
 				}
 				pending = append(pending, a.VolumeID)
-				if known && len(v.Holders) == 0 && !asked[v.ID] {
-					asked[v.ID] = true
+				switch at, wasAsked := asked[v.ID]; {
+				case !known || len(v.Holders) > 0:
+				case !wasAsked:
+					asked[v.ID] = r.Clock.Now()
 					calls = append(calls, func() error { return r.Cloud.Attach(ctx, a.VolumeID, p.instance.ID, a.Device) })
+				case r.Clock.Now().Sub(at) > 2*propagation: // the call itself may have waited for EC2
+					return "", stuck(fmt.Errorf("EC2 took the request to attach %s to %s, and then dropped it; %s", v.ID, p.instance.ID, keyHint))
 				}
 			}
 			if len(pending) == before && p.move.Attached.IsZero() {
@@ -206,6 +211,7 @@ func (r *run) awaitPower(ctx context.Context, ids []string, states ...inventory.
 	if len(ids) == 0 {
 		return nil
 	}
+	asked, starting := r.Clock.Now(), map[string]bool{}
 	return r.await(ctx, powerTimeout, func() (string, error) {
 		live, err := r.describe(ctx, ids)
 		if err != nil {
@@ -213,13 +219,21 @@ func (r *run) awaitPower(ctx context.Context, ids []string, states ...inventory.
 		}
 		pending := filtered(ids, func(id string) bool { return !slices.Contains(states, live[id].Power) })
 		for _, id := range pending {
-			if live[id].Power == inventory.Terminated {
-				return "", fmt.Errorf("%s was terminated by somebody else", id)
+			switch in := live[id]; {
+			case in.Power == inventory.Terminated:
+				return "", fmt.Errorf("%s was terminated: %s", id, cmp.Or(in.Reason, "somebody else asked for that"))
+			case in.Power == inventory.Pending:
+				starting[id] = true
+			// For a moment after a start, EC2 may still show how the instance last stopped.
+			case in.Power == inventory.Stopped && states[0] == inventory.Running && (starting[id] && in.Reason != "" || r.Clock.Now().Sub(asked) > propagation):
+				return "", stuck(fmt.Errorf("%s did not start: %s; %s", id, cmp.Or(in.Reason, "EC2 gives no reason"), keyHint))
 			}
 		}
 		return waitFor(pending, "to be "+string(states[0])), nil
 	})
 }
+
+const keyHint = "with an encrypted volume, the usual cause is a KMS key that is disabled, or on which rotatord lacks kms:CreateGrant"
 
 // waitFor words a wait, and is empty if nothing is pending.
 func waitFor(pending []string, what string) string {

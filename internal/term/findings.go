@@ -8,8 +8,8 @@ import (
 	"github.com/rotatord/rotatord/internal/guard"
 )
 
-// Check writes a fleet's findings, and whether it could use the surge strategy.
-func (p *Printer) Check(fleet string, findings []guard.Finding, canSurge bool) {
+// Check writes a fleet's findings, how many more it accepts, and whether it could use the surge strategy.
+func (p *Printer) Check(fleet string, findings []guard.Finding, accepted int, canSurge bool) {
 	pg := p.page()
 	errors := len(guard.Errors(findings))
 	result := span{"ready to rotate", good}
@@ -19,9 +19,12 @@ func (p *Printer) Check(fleet string, findings []guard.Finding, canSurge bool) {
 	pg.add(span{fleet + ": ", strong}, result, span{" (" + tally(findings) + ")", plain})
 	pg.findings(findings)
 	pg.blank()
+	if accepted > 0 {
+		pg.field("Accepted", plain, count(accepted, "finding")+", which --json shows")
+	}
 	switch {
 	case !canSurge:
-		pg.field("Surge", caution, "not possible as the fleet stands; see above")
+		pg.field("Surge", caution, "not possible as the fleet stands")
 	case errors > 0:
 		pg.field("Surge", plain, "nothing found against it besides the errors above")
 	default:
@@ -45,8 +48,7 @@ func tally(findings []guard.Finding) string {
 	return strings.Join(parts, ", ")
 }
 
-// findings writes warnings before errors, so that errors are what stays on the
-// screen. Findings that differ only in their address are written once.
+// findings writes the errors first. Findings that differ only in their address are written once.
 func (pg *page) findings(all []guard.Finding) {
 	var distinct []guard.Finding
 	addresses := map[guard.Finding][]string{}
@@ -58,7 +60,7 @@ func (pg *page) findings(all []guard.Finding) {
 		}
 		addresses[f] = append(addresses[f], address)
 	}
-	for _, warnings := range []bool{true, false} {
+	for _, warnings := range []bool{false, true} {
 		for _, f := range distinct {
 			if f.Warning == warnings {
 				pg.finding(f, addresses[f])

@@ -135,12 +135,21 @@ func TestGolden(t *testing.T) {
 			p.Plan(rotation.Preview{Fleet: "db", Strategy: "replace", Target: newImage, Back: true, Rotation: "20260310-0300", Batches: [][]rotation.PlannedMember{{m}}})
 		},
 		"check": func(p *Printer) {
-			p.Check("db", []guard.Finding{zoneFinding, surgeFinding}, false)
+			p.Check("db", []guard.Finding{zoneFinding, surgeFinding}, 0, false)
 			p.Gap()
-			p.Check("cache", nil, true)
+			p.Check("cache", nil, 2, true)
 		},
 		"status": func(p *Printer) {
 			p.Status(sampleStatus(), Timetable{Schedule: "0 3 * * TUE", Daemon: true, NextRun: night.Add(7 * day)})
+		},
+		"status-trouble": func(p *Printer) {
+			s := sampleStatus()
+			s.Rotation, s.Target, s.Next, p.Flags = nil, oldImage, "rotate now db --member b", "--config prod.hcl"
+			s.Problems = []string{"b is down, as it has no instance", "a is on " + newAMI + ", which was rejected"}
+			a, b, c := &s.Members[0], &s.Members[1], &s.Members[2]
+			a.Behind, a.OnRejected, b.Down, b.Detached, c.Lacks = true, true, "it has no instance", b.VolumeIDs, newAMI
+			s.Paused = true
+			p.Status(s, Timetable{})
 		},
 		"history": func(p *Printer) {
 			p.History("db", []journal.Entry{
@@ -183,7 +192,7 @@ func TestForeignTextCannotDriveTheTerminal(t *testing.T) {
 	p := testPrinter(&out, 0, 0)
 	p.Plan(plan)
 	p.Status(status, Timetable{})
-	p.Check("db", []guard.Finding{finding}, true)
+	p.Check("db", []guard.Finding{finding}, 0, true)
 	p.History("db", []journal.Entry{{By: foreign, Reason: foreign}})
 	p.Error(errors.New(foreign))
 	follow(p, events)

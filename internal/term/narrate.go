@@ -89,8 +89,8 @@ func (pg *page) summary(e event.Event) {
 	}
 
 	head := line{{e.Fleet + ": ", strong}, verdict(e.Outcome)}
-	if e.Outcome == journal.UpToDate && e.Target == "" {
-		head[1].text = "nothing to do" // with no image to compare with, members may well be old
+	if e.Outcome == journal.UpToDate && (e.Target == "" || len(e.Situation) > 0) {
+		head[1] = span{"nothing to do", plain} // which is less than to say that every member runs what it should
 	}
 	if e.Total > 0 && e.Rotation != "" {
 		head = head.then(span{fmt.Sprintf(", %d of %s moved", e.Done, count(e.Total, "member")), plain})
@@ -112,9 +112,13 @@ func (pg *page) summary(e event.Event) {
 			pg.prose(line{pad(2), {"- ", faint}}, plain, fact)
 		}
 	}
-	if e.Next != "" {
+	pg.next(e.Next)
+}
+
+func (pg *page) next(command string) {
+	if command != "" {
 		pg.blank()
-		pg.add(pad(2), span{"Next: ", strong}, span{e.Next, accent})
+		pg.add(pad(2), span{"Next: ", strong}, span{pg.withFlags(command), accent})
 	}
 }
 

@@ -15,7 +15,7 @@ func (p *Printer) Plan(plan rotation.Preview) {
 	pg := p.page()
 	pg.prose(line{{plan.Fleet + ": ", strong}}, strong, headline(plan))
 	pg.blank()
-	if plan.Target.ID != "" {
+	if plan.Target.ID != "" && !plan.Mend {
 		label := "Target"
 		if plan.Back {
 			label = "Leaving"
@@ -27,7 +27,9 @@ func (p *Printer) Plan(plan rotation.Preview) {
 		pg.field(label, plain, over.ID+" "+over.Reason)
 		label = ""
 	}
-	pg.field("Strategy", plain, plan.Strategy)
+	if !plan.Mend {
+		pg.field("Strategy", plain, plan.Strategy)
+	}
 	if plan.Rotation != "" {
 		pg.field("Rotation", plain, plan.Rotation+", already open")
 	}
@@ -60,6 +62,8 @@ func headline(plan rotation.Preview) string {
 	members := count(len(slices.Concat(plan.Batches...)), "member")
 	batches := count(len(plan.Batches), "batch")
 	switch {
+	case plan.Mend:
+		return "bring back " + members + ", and stop none that serves"
 	case len(plan.Batches) > 0 && plan.Back:
 		return fmt.Sprintf("roll back %s in %s", members, batches)
 	case len(plan.Batches) > 0:

@@ -7,6 +7,7 @@ package term
 import (
 	"io"
 	"os"
+	"regexp"
 	"strings"
 	"time"
 
@@ -24,6 +25,8 @@ type Printer struct {
 	Now   func() time.Time
 	// Describe puts a step into words.
 	Describe func(journal.Step) string
+	// Flags is what this command was given, and each command that it suggests needs too.
+	Flags string
 }
 
 // New returns a Printer that suits out and the environment.
@@ -87,6 +90,22 @@ func (pg *page) add(spans ...span) {
 
 func (pg *page) blank() { pg.text.WriteByte('\n') }
 
+// suggested matches a command that reads the settings, on a line of its own or in backticks.
+var suggested = regexp.MustCompile("(?m)^" + commands + " .*$|`" + commands + "[^`\n]*`")
+
+const commands = "(rotate (now|plan|pause|resume|cancel|rollback)|rotatord (status|history|check))"
+
+// withFlags keeps a pasted command from acting on a fleet of the same name in other settings.
+func (p *Printer) withFlags(text string) string {
+	if p.Flags == "" {
+		return text
+	}
+	return suggested.ReplaceAllStringFunc(text, func(command string) string {
+		bare := strings.TrimSuffix(command, "`")
+		return bare + " " + p.Flags + command[len(bare):]
+	})
+}
+
 // readable is the width beyond which prose gets hard to follow.
 const readable = 100
 
@@ -97,7 +116,7 @@ func (pg *page) prose(label line, s style, text string) {
 	if pg.width > 0 {
 		room = max(min(pg.width, readable)-hang, 20)
 	}
-	for _, paragraph := range lines(text) {
+	for _, paragraph := range lines(pg.withFlags(text)) {
 		for _, part := range wrap(clean(paragraph), room) {
 			pg.add(label.then(span{part, s})...)
 			label = line{pad(hang)}
@@ -107,7 +126,7 @@ func (pg *page) prose(label line, s style, text string) {
 
 // verbatim writes text that is meant to be copied, so it is never wrapped.
 func (pg *page) verbatim(indent int, text string) {
-	for _, l := range lines(text) {
+	for _, l := range lines(pg.withFlags(text)) {
 		pg.add(pad(indent), span{l, accent})
 	}
 }

@@ -1,8 +1,10 @@
 package term
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/rotatord/rotatord/internal/journal"
@@ -32,7 +34,12 @@ func (p *Printer) Status(s rotation.Status, t Timetable) {
 	if s.Paused {
 		pg.field("Paused", caution, "no batch starts until `rotate resume "+s.Fleet+"`")
 	}
-	label := "Rejected"
+	label := "Problems"
+	for _, problem := range s.Problems {
+		pg.field(label, caution, problem)
+		label = ""
+	}
+	label = "Rejected"
 	for _, r := range s.Rejected {
 		pg.field(label, plain, fmt.Sprintf("%s, %s ago: %s", r.AMI, p.age(r.At), r.Reason))
 		label = ""
@@ -61,24 +68,52 @@ func (p *Printer) Status(s rotation.Status, t Timetable) {
 		}
 		rows = append(rows, line{
 			{m.Key, strong}, position(m, s.Rotation), {m.AMI.ID, plain}, {p.age(m.AMI.Created), plain},
-			power, {m.InstanceID, plain}, {m.Zone, plain}, volumes(m.VolumeIDs),
+			power, {m.InstanceID, plain}, {m.Zone, plain}, volumesOf(m),
 		})
 	}
 	if len(rows) > 0 {
 		pg.blank()
 		pg.table([]string{"MEMBER", "STATUS", "AMI", "AGE", "STATE", "INSTANCE", "ZONE", "VOLUMES"}, rows)
 	}
+	if !t.Running {
+		pg.next(s.Next)
+	}
 	pg.flush()
 }
 
-func standing(s rotation.Status) span {
-	behind := 0
-	for _, m := range s.Members {
-		if m.Behind {
-			behind++
+func volumesOf(m rotation.MemberStatus) span {
+	ids := slices.Clone(m.VolumeIDs)
+	for i, id := range ids {
+		if slices.Contains(m.Detached, id) {
+			ids[i] += " (detached)"
 		}
 	}
-	figure := fmt.Sprintf("%d of %s behind", behind, count(len(s.Members), "member"))
+	shown := volumes(ids)
+	if len(m.Detached) > 0 {
+		shown.style = bad
+	}
+	return shown
+}
+
+func standing(s rotation.Status) span {
+	var figures []string
+	for _, kind := range []struct {
+		words string
+		is    func(rotation.MemberStatus) bool
+	}{
+		{"down", func(m rotation.MemberStatus) bool { return m.Down != "" || m.State != "running" }},
+		{"on a rejected image", func(m rotation.MemberStatus) bool { return m.OnRejected }},
+		{"behind", func(m rotation.MemberStatus) bool { return m.Behind && !m.OnRejected }},
+		{"tainted", func(m rotation.MemberStatus) bool { return m.Tainted }},
+	} {
+		others := slices.DeleteFunc(slices.Clone(s.Members), kind.is)
+		if n := len(s.Members) - len(others); n > 0 && len(figures) == 0 {
+			figures = append(figures, fmt.Sprintf("%d of %s %s", n, count(len(s.Members), "member"), kind.words))
+		} else if n > 0 {
+			figures = append(figures, fmt.Sprintf("%d %s", n, kind.words))
+		}
+	}
+	figure := cmp.Or(strings.Join(figures, ", "), count(len(s.Members), "member"))
 	switch {
 	case s.Rotation != nil && s.Rotation.Hold != nil:
 		v := verdict(s.Rotation.Hold.Outcome)
@@ -87,10 +122,14 @@ func standing(s rotation.Status) span {
 		return span{"rollback open", caution}
 	case s.Rotation != nil:
 		return span{"rotation open, " + figure, caution}
-	case behind > 0:
+	case len(figures) > 0:
 		return span{figure, caution}
+	case len(s.Problems) > 0:
+		return span{"needs attention, " + figure, caution}
+	case s.Target.ID == "":
+		return span{"no image qualifies yet, " + figure, plain}
 	}
-	return span{"up to date, " + count(len(s.Members), "member"), good}
+	return span{"up to date, " + figure, good}
 }
 
 func (pg *page) progress(r rotation.Progress) {
@@ -111,6 +150,14 @@ func position(m rotation.MemberStatus, r *rotation.Progress) span {
 	switch {
 	case r != nil && slices.Contains(r.Batch, m.Key):
 		return span{"in flight", accent}
+	case m.Down != "":
+		return span{"down", bad}
+	case m.OnRejected:
+		return span{"rejected image", bad}
+	case m.Tainted:
+		return span{"tainted", caution}
+	case m.Lacks != "":
+		return span{"lacks a patch", caution}
 	case m.Behind && m.Pinned:
 		return span{"behind, pinned", caution}
 	case m.Behind:

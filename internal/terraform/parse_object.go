@@ -30,7 +30,7 @@ func parseObject(src json.RawMessage) (guard.Object, error) {
 		Primary      []interfaceBlock   `json:"primary_network_interface"`
 		Tags         map[string]*string `json:"tags"`
 		TagsAll      map[string]*string `json:"tags_all"`
-		Templates    []struct{}         `json:"launch_template"`
+		Templates    []guard.Template   `json:"launch_template"`
 		NoTerminate  bool               `json:"disable_api_termination"`
 		NoStop       bool               `json:"disable_api_stop"`
 		Root         []struct {
@@ -44,10 +44,12 @@ func parseObject(src json.RawMessage) (guard.Object, error) {
 			NoDevice bool   `json:"no_device"`
 		} `json:"ephemeral_block_device"`
 
-		InstanceID string `json:"instance_id"`
-		VolumeID   string `json:"volume_id"`
-		Device     string `json:"device_name"`
-		Target     string `json:"target_id"`
+		InstanceID  string `json:"instance_id"`
+		VolumeID    string `json:"volume_id"`
+		Device      string `json:"device_name"`
+		Target      string `json:"target_id"`
+		PublicIP    string `json:"public_ip"`
+		InterfaceID string `json:"network_interface_id"`
 	}
 	if err := json.Unmarshal(src, &a); err != nil {
 		return guard.Object{}, err
@@ -57,6 +59,10 @@ func parseObject(src json.RawMessage) (guard.Object, error) {
 		OtherIPs: slices.Concat(a.SecondaryIPs, a.IPv6), Templated: len(a.Templates) > 0,
 		NoTerminate: a.NoTerminate, NoStop: a.NoStop,
 		InstanceID: a.InstanceID, VolumeID: a.VolumeID, Device: a.Device, Target: a.Target,
+		PublicIP: a.PublicIP, InterfaceID: a.InterfaceID,
+	}
+	for _, t := range a.Templates {
+		o.Template = t
 	}
 	for _, nic := range slices.Concat(a.Primary, a.Interfaces) {
 		if nic.ID != "" && !slices.Contains(o.Interfaces, nic.ID) {

@@ -35,6 +35,9 @@ func ParsePlan(src io.Reader) (guard.Plan, error) {
 		if c.kept != nil {
 			plan.Changes = append(plan.Changes, *c.kept)
 		}
+		if c.deferred != "" {
+			plan.Deferred = append(plan.Deferred, c.deferred)
+		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(file.Outputs)) {
 		if !file.Outputs[name].Actions.NoOp() {
@@ -93,7 +96,10 @@ func (*skipped) UnmarshalJSON([]byte) error { return nil }
 
 // plannedChange reduces each resource as it is decoded, so that the attributes
 // of only one are in memory at a time.
-type plannedChange struct{ kept *guard.Change }
+type plannedChange struct {
+	kept     *guard.Change
+	deferred string // the address of a data source
+}
 
 func (p *plannedChange) UnmarshalJSON(src []byte) error {
 	var r struct {
@@ -116,6 +122,9 @@ func (p *plannedChange) UnmarshalJSON(src []byte) error {
 		return err
 	}
 	if r.Mode != tfjson.ManagedResourceMode {
+		if r.Change.Actions.Read() {
+			p.deferred = r.Address
+		}
 		return nil
 	}
 	action, err := actionOf(r.Change.Actions)
@@ -148,7 +157,7 @@ func (p *plannedChange) UnmarshalJSON(src []byte) error {
 			return err
 		}
 	}
-	if isKnownType(r.Type) || guard.IsRegistration(r.Type) {
+	if isKnownType(r.Type) || guard.IsRegistration(r.Type) || guard.IsNetworking(r.Type) {
 		if c.Before, err = parseObject(r.Change.Before); err != nil {
 			return err
 		}
@@ -156,7 +165,7 @@ func (p *plannedChange) UnmarshalJSON(src []byte) error {
 			return err
 		}
 	}
-	if r.Type == guard.InstanceType && (action == guard.Create || action == guard.Replace) {
+	if r.Type == guard.InstanceType && c.Creates() {
 		if c.After.Launch, err = parseLaunch(r.Change.After, r.Change.Unknown); err != nil {
 			return err
 		}
