@@ -113,10 +113,10 @@ func (b *Block) IsEmpty(name string) bool {
 }
 
 // lifecycle merges the lifecycle blocks, as override files do.
-func (r *Resource) lifecycle() *Block {
-	merged := &Block{Module: r.Module}
-	for _, b := range r.nested("lifecycle") {
-		merged.bodies = append(merged.bodies, b.bodies...)
+func (b *Block) lifecycle() *Block {
+	merged := &Block{Module: b.Module}
+	for _, part := range b.nested("lifecycle") {
+		merged.bodies = append(merged.bodies, part.bodies...)
 	}
 	return merged
 }
@@ -126,12 +126,20 @@ func (r *Resource) PreventsDestroy() bool { return r.lifecycle().Is("prevent_des
 
 // Ignores reports whether ignore_changes covers an argument.
 func (r *Resource) Ignores(argument string) bool {
-	attr := r.lifecycle().attribute("ignore_changes")
-	if attr == nil {
-		return false
+	lifecycle := r.lifecycle()
+	return lifecycle.keyword("ignore_changes") == "all" || slices.Contains(lifecycle.list("ignore_changes"), argument)
+}
+
+// keyword returns an argument that is a bare word. JSON and old configurations quote it.
+func (b *Block) keyword(name string) string { return strings.Trim(b.Text(name), `"`) }
+
+// list returns the keywords or references in an argument.
+func (b *Block) list(name string) (words []string) {
+	if attr := b.attribute(name); attr != nil {
+		items, _ := hcl.ExprList(attr.Expr)
+		for _, item := range items {
+			words = append(words, strings.Trim(b.Module.text(item), `"`))
+		}
 	}
-	items, _ := hcl.ExprList(attr.Expr)
-	return hcl.ExprAsKeyword(attr.Expr) == "all" || slices.ContainsFunc(items, func(item hcl.Expression) bool {
-		return strings.Trim(r.Module.text(item), `"`) == argument // old configurations quote it
-	})
+	return words
 }

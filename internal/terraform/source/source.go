@@ -1,7 +1,6 @@
 // Package source scans a Terraform configuration for what plans do not show:
 // where a resource is declared, its lifecycle, and what its arguments refer to.
-// It evaluates next to nothing, and leaves judging the text to Terraform: what
-// does not parse is passed over.
+// It leaves judging the text to Terraform: what does not parse is passed over.
 package source
 
 import (
@@ -23,7 +22,7 @@ type Module struct {
 	Dir string
 	// Call is the block that calls it. The root has none.
 	Call *Call
-	// Resources are by type.name, and data sources by data.type.name.
+	// Resources are by type.name, data sources by data.type.name, and actions by action.type.name.
 	Resources map[string]*Resource
 	Calls     map[string]*Call
 	Variables map[string]bool
@@ -36,6 +35,8 @@ type Module struct {
 	settings  []string // the text of the terraform blocks
 	locals    map[string]hcl.Expression
 	outputs   map[string]hcl.Expression
+	defaults  map[string]hcl.Expression // of variables
+	providers map[string]*Block         // by name, or name.alias
 	files     map[string][]byte
 }
 
@@ -124,6 +125,7 @@ func readModule(dir, root string) (*Module, error) {
 	m := &Module{
 		Dir: dir, root: root, Resources: map[string]*Resource{}, Calls: map[string]*Call{}, Variables: map[string]bool{},
 		locals: map[string]hcl.Expression{}, outputs: map[string]hcl.Expression{}, files: map[string][]byte{},
+		defaults: map[string]hcl.Expression{}, providers: map[string]*Block{},
 	}
 	var primary, overrides []string
 	for _, e := range entries {
@@ -153,6 +155,7 @@ var fileSchema = &hcl.BodySchema{Blocks: []hcl.BlockHeaderSchema{
 	{Type: "provider", LabelNames: []string{"name"}},
 	{Type: "resource", LabelNames: []string{"type", "name"}},
 	{Type: "data", LabelNames: []string{"type", "name"}},
+	{Type: "action", LabelNames: []string{"type", "name"}},
 }}
 
 func (m *Module) readFile(path string) error {
@@ -191,6 +194,11 @@ func (m *Module) add(b *hcl.Block) {
 		m.settings = append(m.settings, string(text))
 	case "provider":
 		m.settings = append(m.settings, "provider "+b.Labels[0]+" "+block.Text("version"))
+		name := strings.TrimSuffix(b.Labels[0]+"."+block.Literal("alias"), ".")
+		if present := m.providers[name]; present != nil {
+			block.bodies = append(present.bodies, b.Body)
+		}
+		m.providers[name] = &block
 	case "locals":
 		attrs, _ := b.Body.JustAttributes()
 		for name, attr := range attrs {
@@ -201,6 +209,9 @@ func (m *Module) add(b *hcl.Block) {
 	case "variable":
 		m.Variables[b.Labels[0]] = true
 		m.ephemeral = m.ephemeral || block.Is("ephemeral", true)
+		if value := block.attribute("default"); value != nil {
+			m.defaults[b.Labels[0]] = value.Expr
+		}
 	case "output":
 		if value := block.attribute("value"); value != nil {
 			m.outputs[b.Labels[0]] = value.Expr

@@ -91,7 +91,7 @@ output "subnet_zone" { value = aws_subnet.this.availability_zone }`,
 			t.Errorf("%s takes its zone from %v", address, got)
 		}
 	}
-	if got := root.Find("module.node.aws_instance.this").Origin("user_data").Text; !strings.Contains(got, "mkfs") {
+	if got := root.Values("", "?").At("module.node.aws_instance.this").Text("user_data"); !strings.Contains(got, "mkfs") {
 		t.Errorf("got the user data %q", got)
 	}
 }

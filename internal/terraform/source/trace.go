@@ -1,25 +1,18 @@
 package source
 
 import (
-	"io"
-	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
-	"github.com/zclconf/go-cty/cty"
 )
-
-// maxIncluded bounds what is read of a file that an expression names.
-const maxIncluded = 1 << 20
 
 // Origin is what an argument's value is made from.
 type Origin struct {
 	// Types holds the types of the managed resources that it refers to.
 	Types map[string]bool
-	// Text joins the expressions, and the files that they read. It may hold secrets.
-	Text string
+	// Data lists the data sources that it refers to.
+	Data []*Resource
 }
 
 // Origin follows arguments through locals, module inputs and outputs, and data sources.
@@ -28,7 +21,7 @@ func (b *Block) Origin(arguments ...string) Origin {
 	for _, name := range arguments {
 		t.argument(b, name)
 	}
-	return Origin{Types: t.types, Text: t.text.String()}
+	return Origin{Types: t.types, Data: t.data}
 }
 
 type step struct {
@@ -38,7 +31,7 @@ type step struct {
 
 type tracer struct {
 	types map[string]bool
-	text  strings.Builder
+	data  []*Resource
 	seen  map[step]bool
 }
 
@@ -54,8 +47,6 @@ func (t *tracer) follow(in *Block, expr hcl.Expression) {
 		return
 	}
 	t.seen[step{m, expr.Range()}] = true
-	t.text.WriteString(m.text(expr) + "\n")
-	t.includeFiles(m, expr)
 
 	for _, traversal := range expr.Variables() {
 		names := namesOf(traversal)
@@ -82,6 +73,7 @@ func (t *tracer) follow(in *Block, expr hcl.Expression) {
 			}
 		case "data":
 			if data := m.Resources[strings.Join(names[:min(3, len(names))], ".")]; data != nil {
+				t.data = append(t.data, data)
 				for _, body := range data.bodies {
 					t.body(&data.Block, body)
 				}
@@ -116,38 +108,22 @@ func namesOf(traversal hcl.Traversal) []string {
 	return names
 }
 
-// includeFiles reads the files that expr names by a path that needs no variables.
-func (t *tracer) includeFiles(m *Module, expr hcl.Expression) {
-	node, ok := expr.(hclsyntax.Node)
-	if !ok {
-		return
-	}
-	scope := &hcl.EvalContext{Variables: map[string]cty.Value{"path": cty.ObjectVal(map[string]cty.Value{
-		"module": cty.StringVal(m.Dir), "root": cty.StringVal(m.root), "cwd": cty.StringVal(m.root),
-	})}}
-	_ = hclsyntax.VisitAll(node, func(n hclsyntax.Node) hcl.Diagnostics {
-		call, ok := n.(*hclsyntax.FunctionCallExpr)
-		if !ok || len(call.Args) == 0 || call.Name != "file" && call.Name != "filebase64" && call.Name != "templatefile" {
-			return nil
-		}
-		if path, diags := call.Args[0].Value(scope); !diags.HasErrors() && !path.IsNull() && path.Type() == cty.String {
-			t.include(m.root, path.AsString())
-		}
+// Waits returns the block whose depends_on a data source has to wait for: its
+// own, or that of a module call around it. It is nil if there is none.
+func (b *Block) Waits() *Block {
+	switch {
+	case len(b.list("depends_on")) > 0:
+		return b
+	case b.Module.Call == nil:
 		return nil
-	})
+	}
+	return b.Module.Call.Waits()
 }
 
-// include leaves a file that cannot be read for the plan to complain of.
-func (t *tracer) include(root, path string) {
-	if !filepath.IsAbs(path) {
-		path = filepath.Join(root, path)
+// Address returns that of the module's calls, without keys and with a dot at the end. The root has none.
+func (m *Module) Address() string {
+	if m.Call == nil {
+		return ""
 	}
-	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
-		return
-	}
-	if file, err := os.Open(path); err == nil {
-		_, _ = io.Copy(&t.text, io.LimitReader(file, maxIncluded))
-		_ = file.Close()
-		t.text.WriteByte('\n')
-	}
+	return m.Call.Module.Address() + "module." + m.Call.Name + "."
 }
