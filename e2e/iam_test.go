@@ -1,9 +1,7 @@
 package e2e
 
 import (
-	"encoding/json"
 	"io/fs"
-	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -16,45 +14,6 @@ import (
 )
 
 func init() { fleetChecks = append(fleetChecks, (*fleet).wantAllowedByIAM) }
-
-// iamPolicy is a file of deploy/iam. Its actions have no wildcards. Resources and
-// conditions on tags are for each user to fit, and are not judged.
-type iamPolicy struct {
-	Statement []struct {
-		Effect    string
-		Action    []string
-		Condition struct{ StringEquals map[string][]string }
-	}
-}
-
-func iamLoad(t *testing.T, name string) (p iamPolicy) {
-	t.Helper()
-	noError(t, json.Unmarshal(must(os.ReadFile(filepath.Join(theLab.Root, "deploy", "iam", name+".json")))(t), &p))
-	return p
-}
-
-func (p iamPolicy) says(effect, action string, c proxy.Call) bool {
-	for _, s := range p.Statement {
-		creators, onCreation := s.Condition.StringEquals["ec2:CreateAction"]
-		if s.Effect == effect && slices.Contains(s.Action, action) && (!onCreation || slices.Contains(creators, c.Action)) {
-			return true
-		}
-	}
-	return false
-}
-
-// lacks returns the permissions that the calls need and the policy does not give.
-func (p iamPolicy) lacks(calls proxy.Calls) []string {
-	lacking := map[string]bool{}
-	for _, c := range calls {
-		for _, action := range c.IAMActions() {
-			if !p.says("Allow", action, c) || p.says("Deny", action, c) {
-				lacking[action+" for "+string(c.Caller)] = true
-			}
-		}
-	}
-	return slices.Sorted(maps.Keys(lacking))
-}
 
 var iamBlock = regexp.MustCompile(`(?m)^\s*(resource|data) "(aws_\w+)"`)
 
@@ -75,7 +34,7 @@ func iamTypes(t *testing.T, dir string) (types []string) {
 	return types
 }
 
-// iamCovered returns the calls that the policies answer for: rotatord's own, and
+// iamCovered returns the real calls that the policies answer for: rotatord's own, and
 // those of its Terraform unless the fleet has types that the example lacks.
 func (f *fleet) iamCovered(calls proxy.Calls) proxy.Calls {
 	f.t.Helper()
@@ -83,10 +42,7 @@ func (f *fleet) iamCovered(calls proxy.Calls) proxy.Calls {
 	// Not f.dir: a root module may lie beside the modules that it calls.
 	foreign := slices.ContainsFunc(iamTypes(f.t, filepath.Join(f.Dir, "fleet")), func(name string) bool { return !slices.Contains(example, name) })
 	return calls.Where(func(c proxy.Call) bool {
-		if c.Action == "AssumeRole" { // This is asked of the host's role, and the policies are for the fleet's.
-			return false
-		}
-		return c.Caller == proxy.Rotatord || c.Caller == proxy.Terraform && c.AccessKey != lab.HandKey && !foreign
+		return c.ByRole() && !c.IsDryRun() && (c.Caller == proxy.Rotatord || !foreign)
 	})
 }
 
@@ -104,15 +60,16 @@ func (f *fleet) wantAllowedByIAM() {
 
 func (f *fleet) wantAllowed(policy string, calls proxy.Calls) {
 	f.t.Helper()
-	if lacking := iamLoad(f.t, policy).lacks(calls); len(lacking) > 0 {
+	if lacking := must(theLab.Policy(policy))(f.t).Lacks(calls); len(lacking) > 0 {
 		f.t.Errorf("deploy/iam/%s.json does not allow: %s", policy, strings.Join(lacking, ", "))
 	}
 }
 
-// wantReadOnly asserts that the read-only policy is enough for what the commands do.
+// wantReadOnly runs commands under the read-only policy, and asserts that it is enough for what they do.
 func (f *fleet) wantReadOnly(commands func()) {
 	f.t.Helper()
 	before := len(f.Proxy.Calls())
+	defer f.Proxy.SetPolicy(must(theLab.Policy("read-only"))(f.t))()
 	commands()
 	calls := f.iamCovered(f.Proxy.Calls()[before:])
 	for _, caller := range []proxy.Caller{proxy.Rotatord, proxy.Terraform} {
@@ -121,26 +78,4 @@ func (f *fleet) wantReadOnly(commands func()) {
 		}
 	}
 	f.wantAllowed("read-only", calls)
-}
-
-func TestIAMPoliciesWithholdWhatTheyShould(t *testing.T) {
-	tagged := map[string][]string{"TagSpecification.1.Tag.1.Key": {"Name"}}
-	for _, c := range []struct {
-		policy, service, action string
-		params                  map[string][]string
-		want                    string
-	}{
-		{"rotate", "ec2", "RunInstances", tagged, ""},
-		{"rotate", "ec2", "DeleteVolume", nil, "ec2:DeleteVolume for rotatord"},
-		{"rotate", "ec2", "CreateTags", nil, "ec2:CreateTags for rotatord"},
-		{"read-only", "s3", "HeadObject", nil, ""},
-		{"read-only", "s3", "PutObject", nil, "s3:PutObject for rotatord"},
-		{"read-only", "ssm", "SendCommand", nil, "ssm:SendCommand for rotatord"},
-		{"read-only", "ec2", "StopInstances", nil, "ec2:StopInstances for rotatord"},
-	} {
-		calls := proxy.Calls{{Caller: proxy.Rotatord, Service: c.service, Action: c.action, Params: c.params}}
-		if got := strings.Join(iamLoad(t, c.policy).lacks(calls), ", "); got != c.want {
-			t.Errorf("for %s, %s.json lacks %q, want %q", c.action, c.policy, got, c.want)
-		}
-	}
 }

@@ -24,10 +24,6 @@ const Region = "us-east-1"
 
 const dummyKey = "testing"
 
-// HandKey signs the calls of a Terraform that the lab starts itself, which
-// tells them from those of a Terraform that rotatord starts.
-const HandKey = "by-hand"
-
 // Toolchain chooses what runs a configuration. The zero value is Terraform with AWS6.
 type Toolchain struct {
 	Binary   Binary
@@ -75,7 +71,11 @@ func (l *Lab) NewCloud(tools Toolchain) (*Cloud, error) {
 		return nil, err
 	}
 
-	c.Proxy = proxy.New(l.url, c.Account)
+	policy, err := l.Policy("rotate")
+	if err != nil {
+		return nil, err
+	}
+	c.Proxy = proxy.New(l.url, c.Account, policy)
 	c.server = httptest.NewServer(c.Proxy)
 	c.URL = c.server.URL
 	c.Env = c.environment(home)
@@ -90,6 +90,11 @@ func (l *Lab) NewCloud(tools Toolchain) (*Cloud, error) {
 	c.EC2, c.SSM = ec2.NewFromConfig(c.AWS), ssm.NewFromConfig(c.AWS)
 	c.S3 = s3.NewFromConfig(c.AWS, func(o *s3.Options) { o.UsePathStyle = true })
 	return c, nil
+}
+
+// Policy reads a policy of deploy/iam: "rotate" or "read-only".
+func (l *Lab) Policy(name string) (proxy.Policy, error) {
+	return proxy.ReadPolicy(filepath.Join(l.Root, "deploy", "iam", name+".json"))
 }
 
 // environment takes nothing from the user's own, so no credential, profile or

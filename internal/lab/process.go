@@ -14,6 +14,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/rotatord/rotatord/internal/lab/proxy"
 )
 
 // Result is what a program printed and how it ended.
@@ -38,7 +40,7 @@ func (c *Cloud) Command(dir, name string, args ...string) *exec.Cmd {
 	cmd := exec.Command("/usr/bin/env", append([]string{name}, args...)...)
 	cmd.Dir, cmd.Env = dir, slices.Clone(c.Env)
 	if name == string(c.Binary) {
-		cmd.Env = append(cmd.Env, "AWS_ACCESS_KEY_ID="+HandKey)
+		cmd.Env = append(cmd.Env, "AWS_ACCESS_KEY_ID="+proxy.HandKey)
 	}
 	return cmd
 }

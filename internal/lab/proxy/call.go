@@ -36,6 +36,8 @@ type Call struct {
 	Params url.Values
 	Status int    // HTTP status; zero until answered
 	Error  string // AWS's error code, if it failed
+
+	role, key string // that it passes to an instance; that encrypts a volume of it
 }
 
 // OK reports whether the call has succeeded.
@@ -63,29 +65,15 @@ func (c Call) Mentions(value string) bool {
 }
 
 // Mutates reports whether the call is of a kind that changes something.
-func (c Call) Mutates() bool {
-	reads := []string{"Describe", "Get", "List", "Head", "AssumeRole"}
-	return !c.dryRun() && !slices.ContainsFunc(reads, func(verb string) bool { return strings.HasPrefix(c.Action, verb) })
+func (c Call) Mutates() bool { return !c.IsDryRun() && !c.reads() }
+
+func (c Call) reads() bool {
+	verbs := []string{"Describe", "Get", "List", "Head", "AssumeRole"}
+	return slices.ContainsFunc(verbs, func(verb string) bool { return strings.HasPrefix(c.Action, verb) })
 }
 
-func (c Call) dryRun() bool { return c.Params.Get("DryRun") == "true" }
-
-// s3Permissions lists the S3 actions that IAM knows under another name.
-var s3Permissions = map[string]string{
-	"HeadObject": "GetObject", "HeadBucket": "ListBucket", "ListObjects": "ListBucket", "DeleteObjects": "DeleteObject",
-}
-
-// IAMActions returns the permissions that the call needs, such as "ec2:StopInstances".
-func (c Call) IAMActions() []string {
-	if name, ok := s3Permissions[c.Action]; ok && c.Service == "s3" {
-		return []string{"s3:" + name}
-	}
-	actions := []string{c.Service + ":" + c.Action}
-	if c.Service == "ec2" && c.Params.Has("TagSpecification.1.Tag.1.Key") {
-		actions = append(actions, "ec2:CreateTags")
-	}
-	return actions
-}
+// IsDryRun reports whether the call only asks if it would be allowed.
+func (c Call) IsDryRun() bool { return c.Params.Get("DryRun") == "true" }
 
 var resourceID = regexp.MustCompile(`^(i|vol|ami|snap)-[0-9a-f]+$`)
 
@@ -131,9 +119,14 @@ func (cs Calls) String() string {
 // Match selects calls. Call.OK and Call.Mutates convert to it.
 type Match func(Call) bool
 
-// Action matches calls with any of the names.
+// Action matches real calls with any of the names.
 func Action(names ...string) Match {
-	return func(c Call) bool { return slices.Contains(names, c.Action) }
+	return func(c Call) bool { return !c.IsDryRun() && slices.Contains(names, c.Action) }
+}
+
+// DryRun matches dry runs with any of the names.
+func DryRun(names ...string) Match {
+	return func(c Call) bool { return c.IsDryRun() && slices.Contains(names, c.Action) }
 }
 
 // By matches the calls of any of the callers.

@@ -25,7 +25,7 @@ type instance struct {
 }
 
 type volume struct {
-	zone                string
+	zone, key           string
 	instance, device    string // of its latest attachment
 	status              status // of that attachment
 	data                bool   // neither a root disk nor one that the AMI brought
@@ -42,11 +42,12 @@ func (v *volume) heldBy(instanceID string, now time.Time) bool {
 type model struct {
 	instances map[string]*instance
 	volumes   map[string]*volume
+	roles     map[string]string // by instance profile
 	outages   Outages
 }
 
 func newModel() *model {
-	return &model{instances: map[string]*instance{}, volumes: map[string]*volume{}}
+	return &model{instances: map[string]*instance{}, volumes: map[string]*volume{}, roles: map[string]string{}}
 }
 
 // disks returns the ids of the volumes on an instance, in order.
@@ -84,7 +85,9 @@ func (m *model) note(c Call, answer response, now time.Time, d Delays) {
 	switch {
 	case c.Action == "CreateVolume":
 		created := answer.tree()
-		m.volumes[created.get("volumeId")] = &volume{zone: created.get("availabilityZone"), status: status{final: "detached"}, data: true}
+		m.volumes[created.get("volumeId")] = &volume{
+			zone: created.get("availabilityZone"), key: c.Params.Get("KmsKeyId"), status: status{final: "detached"}, data: true,
+		}
 	case c.Action == "DeleteVolume" && v != nil:
 		v.deleted = true
 	case c.Action == "AttachVolume" && v != nil:

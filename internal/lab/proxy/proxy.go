@@ -1,5 +1,5 @@
 // Package proxy stands between programs under test and moto. It records every
-// call, enforces the rules of EC2 that moto lacks, and injects faults and delays.
+// call, enforces the rules of EC2 and IAM that moto lacks, and injects faults and delays.
 package proxy
 
 import (
@@ -14,11 +14,13 @@ import (
 type Proxy struct {
 	upstream, account string
 	transport         *http.Transport
+	shipped           Policy
 
-	// mu guards the record and the faults. It is never held across a call.
+	// mu guards the record, the faults and the policy. It is never held across a call.
 	mu     sync.Mutex
 	calls  Calls
 	faults []*fault
+	policy Policy
 
 	// cloud is held from judging a call until its effect is noted, so that the
 	// model and upstream agree. It guards the fields below.
@@ -43,11 +45,14 @@ type Violation struct {
 func (v Violation) String() string { return v.Call.String() + ": " + v.Reason }
 
 // New returns a proxy for one account of the moto server at the upstream URL.
-func New(upstream, account string) *Proxy {
+// The fleet's role starts with the shipped policy.
+func New(upstream, account string, shipped Policy) *Proxy {
 	return &Proxy{
 		upstream:    upstream,
 		account:     account,
 		transport:   &http.Transport{DisableKeepAlives: true, DisableCompression: true},
+		shipped:     shipped,
+		policy:      shipped,
 		model:       newModel(),
 		launches:    map[string]launch{},
 		sick:        map[string]bool{},
@@ -69,6 +74,7 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, in *http.Request) {
 		return
 	}
 
+	p.resolve(&r.Call)
 	p.mu.Lock()
 	index := len(p.calls)
 	p.calls = append(p.calls, r.Call)
@@ -77,6 +83,8 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, in *http.Request) {
 	var resp response
 	if injected := p.inject(before, r.Call); injected != nil {
 		resp = injected.answer(r)
+	} else if verdict := p.authorize(r.Call); verdict != nil {
+		resp = verdict.answer(r)
 	} else {
 		resp = p.answer(r)
 	}
@@ -109,8 +117,8 @@ func (p *Proxy) answer(r request) response {
 	now := time.Now()
 	p.settle(now)
 	switch {
-	case r.dryRun():
-		return p.forward(r)
+	case r.Action == "AddRoleToInstanceProfile":
+		p.model.roles[r.Params.Get("InstanceProfileName")] = r.Params.Get("RoleName")
 	case r.Service == "ec2":
 		return p.answerEC2(r, now)
 	case r.Service == "elasticloadbalancing":

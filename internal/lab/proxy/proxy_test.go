@@ -61,7 +61,7 @@ func mustSend(t *testing.T, p *Proxy, calls ...string) {
 func newAccount(t *testing.T) *Proxy {
 	upstream := httptest.NewServer(http.HandlerFunc(gullible))
 	t.Cleanup(upstream.Close)
-	p := New(upstream.URL, "1")
+	p := New(upstream.URL, "1", shipped(t, "rotate"))
 	mustSend(t, p, "RunInstances Id=i-1 Zone=a ImageId=ami-1 ClientToken=t", "RunInstances Id=i-2 Zone=a", "RunInstances Id=i-3 Zone=b",
 		"CreateVolume Id=vol-1 Zone=a", "CreateVolume Id=vol-2 Zone=a", "AttachVolume VolumeId=vol-1 InstanceId=i-1 Device=/dev/sdf")
 	return p
@@ -167,7 +167,7 @@ func TestCallsMapToIAM(t *testing.T) {
 		r := httptest.NewRequest(tc.method, tc.path, nil)
 		r.Header.Set("Authorization", "Credential=testing/20260101/us-east-1/"+tc.service+"/aws4_request")
 		r.Header.Set("X-Amz-Target", tc.target)
-		if got := parseCall(r, []byte("{}")).IAMActions(); !slices.Equal(got, []string{tc.want}) {
+		if got := parseCall(r, []byte("{}")).needs(); !slices.Equal(got, []need{{action: tc.want}}) {
 			t.Errorf("%s %s needs %v, want %s", tc.method, tc.path, got, tc.want)
 		}
 	}

@@ -2,6 +2,7 @@ package standin
 
 import (
 	_ "embed"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -20,6 +21,9 @@ var answers = template.Must(template.New("").Parse(answersText))
 
 // services tells the query protocol's services apart, by the version of their API.
 var services = map[string]string{"2016-11-15": "ec2", "2015-12-01": "elasticloadbalancing", "2011-06-15": "sts"}
+
+// errDryRun is how EC2 says that a call is allowed.
+var errDryRun = errors.New("<Response><Errors><Error><Code>DryRunOperation</Code></Error></Errors></Response>")
 
 // subjects is what an answer is about.
 type subjects struct {
@@ -44,6 +48,10 @@ func (w *World) serveAWS(out io.Writer, in *http.Request) error {
 	// On loopback an answer can overtake its request, and the SDK then asks again. That is still one call.
 	if strings.Contains(in.Header.Get("Amz-Sdk-Request")+";", "attempt=1;") {
 		w.tally.AWS[call]++
+	}
+
+	if form.Get("DryRun") == "true" {
+		return errDryRun
 	}
 
 	about := subjects{Newest: w.published}
