@@ -12,10 +12,10 @@ import (
 	"github.com/rotatord/rotatord/internal/lab/proxy"
 )
 
-// spec describes a fleet to create. The zero value is the example as it stands.
+// spec describes a fleet to create. The zero value is the bare example: see lab.CopyBareExample.
 type spec struct {
 	lab.Toolchain
-	Fixture   string            // a folder of the checkout; lab.PlaceholderAMI in it becomes the first AMI
+	Fixture   string            // a folder of the checkout, such as lab.Example for all of it; lab.PlaceholderAMI in it becomes the first AMI
 	Image     lab.Image         // the first AMI
 	Files     map[string]string // written over the fixture, with the same placeholder
 	Settings  string            // merged into rotatord.hcl, as by fleet.merge
@@ -25,7 +25,7 @@ type spec struct {
 
 	// These vary the example.
 	Members   string // keys, each with its zone's letter unless that is a: "a b c:b"
-	IgnoreAMI bool   // ignore_changes = [ami]
+	IgnoreAMI bool   // gives the bare one its ignore_changes = [ami] back
 	Strategy  string
 	NoDNS     bool // leaves out the records, whose waits are the provider's longest
 }
@@ -71,7 +71,11 @@ func newFleet(t *testing.T, s spec) *fleet {
 	t.Helper()
 	f := newCloud(t, s)
 	f.firstAMI = f.publishImage(s.Image)
-	noError(t, theLab.CopyFixture(cmp.Or(s.Fixture, lab.Example), f.dir, f.firstAMI))
+	if s.Fixture == "" {
+		noError(t, theLab.CopyBareExample(f.dir, f.firstAMI))
+	} else {
+		noError(t, theLab.CopyFixture(s.Fixture, f.dir, f.firstAMI))
+	}
 	f.vary(s)
 	if s.Prepare != nil {
 		s.Prepare(f)

@@ -20,7 +20,7 @@ const packageVersion = "1.2.3"
 
 func TestPackagedBinaryRotatesTheExample(t *testing.T) {
 	// With S3 state and DNS records, this fleet makes Terraform use all that the IAM policies give it.
-	f := newFleet(t, spec{Members: "a", S3Backend: true})
+	f := newFleet(t, spec{Fixture: lab.Example, Members: "a", S3Backend: true})
 	dist, root := filepath.Join(f.Dir, "dist"), filepath.Join(f.Dir, "root")
 	packageMake(t, theLab.Root, "package", "DIST="+dist, "ARCHES="+runtime.GOARCH, "VERSION="+packageVersion)
 	packageUnpackDeb(t, filepath.Join(dist, "rotatord_"+packageVersion+"_"+runtime.GOARCH+".deb"), root)
@@ -36,6 +36,7 @@ func TestPackagedBinaryRotatesTheExample(t *testing.T) {
 	equal(t, "the number of rpms", len(must(filepath.Glob(filepath.Join(dist, "rotatord-"+packageVersion+"-1.*.rpm")))(t)), 1)
 
 	ami := f.publish()
+	f.rotatord("check").wantExit(0).wantOutput("ready to rotate (no findings)")
 	f.wantReadOnly(func() {
 		f.rotatord("check").wantExit(0)
 		f.rotate("plan").wantExit(0).wantOutput(ami, "aws_route53_record.db")

@@ -19,6 +19,8 @@ resource "aws_instance" "db" {
   instance_type = "t3.micro"
   subnet_id     = aws_subnet.db[each.value].id
 
+  iam_instance_profile = aws_iam_instance_profile.db.name
+
   user_data = templatefile("${path.module}/boot.sh.tftpl", {
     volume_id = aws_ebs_volume.data[each.key].id
   })
@@ -26,8 +28,8 @@ resource "aws_instance" "db" {
   tags = { Name = "db-${each.key}" }
 
   lifecycle {
-    # Add ami to this list, and a checkout with last month's tfvars replaces nothing.
-    ignore_changes = []
+    # A checkout with last month's tfvars must replace nothing. rotatord asks for each replacement.
+    ignore_changes = [ami]
   }
 }
 

@@ -1,5 +1,5 @@
-// Package cloud acts on AWS: EC2, load balancers and Systems Manager. It also
-// hands a fleet's region and credentials on to Terraform.
+// Package cloud acts on AWS: EC2, load balancers, KMS and Systems Manager. It
+// also hands a fleet's region and credentials on to Terraform.
 package cloud
 
 import (
@@ -14,6 +14,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
+	"github.com/aws/aws-sdk-go-v2/service/kms"
 	"github.com/aws/aws-sdk-go-v2/service/ssm"
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 	"github.com/aws/smithy-go"
@@ -33,6 +34,7 @@ type Client struct {
 	// Service clients are built on first use, since most fleets idle most of the time.
 	ec2 func() *ec2.Client
 	elb func() *elb.Client
+	kms func() *kms.Client
 	ssm func() *ssm.Client
 }
 
@@ -48,6 +50,7 @@ func New(cfg aws.Config) *Client {
 		cfg: cfg,
 		ec2: sync.OnceValue(func() *ec2.Client { return ec2.NewFromConfig(cfg) }),
 		elb: sync.OnceValue(func() *elb.Client { return elb.NewFromConfig(cfg) }),
+		kms: sync.OnceValue(func() *kms.Client { return kms.NewFromConfig(cfg) }),
 		ssm: sync.OnceValue(func() *ssm.Client { return ssm.NewFromConfig(cfg) }),
 	}
 }

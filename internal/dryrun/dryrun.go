@@ -1,5 +1,6 @@
 // Package dryrun asks AWS, before a run's first change, whether the run may do
-// each thing that it will do.
+// each thing that it will do. It first gathers the answers, and then judges them
+// without I/O.
 package dryrun
 
 import (
@@ -30,11 +31,6 @@ type Member struct {
 	OwnCredentials bool
 }
 
-// Cloud makes the dry runs.
-type Cloud interface {
-	Identity(ctx context.Context) (account, region string, err error)
-}
-
 // Trier tries the rights of one fleet.
 type Trier struct {
 	settings config.Fleet
@@ -45,4 +41,10 @@ type Trier struct {
 func New(settings config.Fleet, cloud Cloud) *Trier { return &Trier{settings: settings, cloud: cloud} }
 
 // Try returns a finding for each thing that would fail.
-func (t *Trier) Try(ctx context.Context, req Request) ([]guard.Finding, error) { return nil, nil }
+func (t *Trier) Try(ctx context.Context, req Request) ([]guard.Finding, error) {
+	f, err := t.gather(ctx, req)
+	if err != nil {
+		return nil, err
+	}
+	return f.judge(), nil
+}

@@ -13,9 +13,6 @@ import (
 	"github.com/hashicorp/hcl/v2/hclwrite"
 )
 
-// Example is the fixture that the demo shows and most tests start from.
-const Example = "examples/basic"
-
 // PlaceholderAMI stands in a fixture for the AMI that its fleet starts on.
 const PlaceholderAMI = "ami-0123456789abcdef0"
 
@@ -58,16 +55,23 @@ func WriteFile(path, text string) error {
 // name. A block is merged into the first of its type whose labels start with its own,
 // so `fleet { ... }` finds `fleet "db"`; without such a block it is added.
 func MergeHCL(path, snippet string) error {
+	patch, diags := hclwrite.ParseConfig([]byte(snippet+"\n"), "snippet", hcl.InitialPos)
+	if diags.HasErrors() {
+		return diags
+	}
+	return editHCL(path, func(file *hclwrite.Body) { merge(file, patch.Body()) })
+}
+
+func editHCL(path string, edit func(file *hclwrite.Body)) error {
 	text, err := os.ReadFile(path)
 	if err != nil {
 		return err
 	}
 	file, diags := hclwrite.ParseConfig(text, path, hcl.InitialPos)
-	patch, more := hclwrite.ParseConfig([]byte(snippet+"\n"), "snippet", hcl.InitialPos)
-	if diags = diags.Extend(more); diags.HasErrors() {
+	if diags.HasErrors() {
 		return diags
 	}
-	merge(file.Body(), patch.Body())
+	edit(file.Body())
 	return os.WriteFile(path, file.Bytes(), 0o644)
 }
 

@@ -52,7 +52,7 @@ func (c *contender) create(ctx context.Context, l *lab.Lab) error {
 	if err != nil {
 		return err
 	}
-	if err := l.CopyFixture(lab.Example, c.dir, ami); err != nil {
+	if err := l.CopyBareExample(c.dir, ami); err != nil {
 		return err
 	}
 	members := "members = {\n"

@@ -48,7 +48,7 @@ func (b *bench) onStage(do func(*stage) error) (err error) {
 func (s *stage) addFleet(name string, members int) (string, error) {
 	dir := filepath.Join(s.Dir, name)
 	err := errors.Join(
-		s.lab.CopyFixture(lab.Example, dir, standin.OldAMI),
+		s.lab.CopyBareExample(dir, standin.OldAMI),
 		// rotatord reads a local state itself, which would hide a start of Terraform.
 		lab.WriteFile(filepath.Join(dir, "backend.tf"), "terraform {\n  backend \"s3\" {}\n}\n"),
 		lab.WriteFile(filepath.Join(dir, ".terraform", "terraform.tfstate"),

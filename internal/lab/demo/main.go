@@ -112,13 +112,17 @@ func (d *demo) naiveChange(ctx context.Context) (err error) {
 	if d.target, err = d.PublishAMI(ctx, lab.Image{}); err != nil {
 		return err
 	}
-	say(d.target + " is published. Changing the variable by hand would take every member down at once:")
-	plan, err := d.Terraform(ctx, d.dir, "plan", "-var", "db_ami_new="+d.target)
+	say(d.target + " is published. Replacing the members in one apply would take them all down at once:")
+	args := []string{"plan", "-var", "db_ami_new=" + d.target}
+	for _, i := range d.before {
+		args = append(args, fmt.Sprintf("-replace=aws_instance.db[%q]", strings.TrimPrefix(i.Name, "db-")))
+	}
+	plan, err := d.Terraform(ctx, d.dir, args...)
 	if err != nil {
 		return err
 	}
 	for line := range strings.Lines(plan) {
-		if strings.Contains(line, "must be replaced") || strings.HasPrefix(line, "Plan:") {
+		if strings.Contains(line, " be replaced") || strings.HasPrefix(line, "Plan:") {
 			fmt.Println(strings.TrimLeft(strings.TrimSpace(line), "# "))
 		}
 	}

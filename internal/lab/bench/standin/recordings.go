@@ -12,7 +12,7 @@ import (
 )
 
 // The recordings are what Terraform 1.15.5 with provider 6.46.0 printed for the
-// example with a single member: `state pull`, and `show -json` for a plan that
+// bare example with one member: `state pull`, and `show -json` for a plan that
 // keeps it and for one that changes its AMI. Only four ids were then rewritten:
 // those below, OldAMI and NewAMI.
 var (
