@@ -47,7 +47,7 @@ func dryLaunch(call dryrun.Call) *ec2.RunInstancesInput {
 	if l.Monitoring {
 		in.Monitoring = &types.RunInstancesMonitoringEnabled{Enabled: &l.Monitoring}
 	}
-	if t := l.Template; t.ID != "" {
+	if t := next.Template; t.ID != "" {
 		in.LaunchTemplate = &types.LaunchTemplateSpecification{LaunchTemplateId: &t.ID, Version: ifSet(t.Version)}
 	} else if t.Name != "" {
 		in.LaunchTemplate = &types.LaunchTemplateSpecification{LaunchTemplateName: &t.Name, Version: ifSet(t.Version)}

@@ -9,7 +9,6 @@ type Launch struct {
 	Groups     []string // security groups: ids, or names in a default VPC
 	Interfaces []Interface
 	PublicIP   *bool
-	Template   Template
 
 	// DefaultTags are the provider's, as far as the instance's own do not hide them. Disks get them too.
 	DefaultTags map[string]string
@@ -37,9 +36,6 @@ type Interface struct {
 	ID           string
 	Device, Card int32
 }
-
-// Template names a launch template.
-type Template struct{ ID, Name, Version string }
 
 // Disk is an EBS volume that comes with an instance.
 type Disk struct {

@@ -111,6 +111,13 @@ def create_snapshots(original, self, instance_spec, description, tags):
     return kept
 
 
+@patch(ebs_responses.ElasticBlockStore)
+def describe_volume_attribute(_, self):
+    """moto lacks the call. No volume of the lab has a product code."""
+    volume = self.ec2_backend.get_volume(self._get_param("VolumeId"))
+    return f"<DescribeVolumeAttributeResponse><volumeId>{volume.id}</volumeId><productCodes/></DescribeVolumeAttributeResponse>"
+
+
 ebs_responses.CREATE_SNAPSHOTS_RESPONSE = ebs_responses.CREATE_SNAPSHOTS_RESPONSE.replace("status>", "state>")
 utils.filter_dict_attribute_mapping["client-token"] = "client_token"
 

@@ -19,12 +19,8 @@ type launchArguments struct {
 		Device int32  `json:"device_index"`
 		Card   int32  `json:"network_card_index"`
 	} `json:"network_interface"`
-	Primary  []interfaceBlock `json:"primary_network_interface"`
-	Template []struct {
-		ID      string `json:"id"`
-		Name    string `json:"name"`
-		Version string `json:"version"`
-	} `json:"launch_template"`
+	Primary   []interfaceBlock `json:"primary_network_interface"`
+	Templates []guard.Template `json:"launch_template"`
 
 	Tags       tagValues   `json:"tags"`
 	TagsAll    tagValues   `json:"tags_all"`
@@ -115,7 +111,9 @@ func parseLaunch(after, unknown json.RawMessage) (guard.Launch, error) {
 	unknownIf("tags", marksUnknown(marks["tags"]))
 	unknownIf("volume_tags", marksUnknown(marks["volume_tags"]))
 	// Of a template's id and name, the one that is not set is unknown.
-	unknownIf("launch_template", marksUnknown(marks["launch_template"]) && (l.Template.ID+l.Template.Name == "" || l.Template.Version == ""))
+	unknownIf("launch_template", marksUnknown(marks["launch_template"]) && !slices.ContainsFunc(a.Templates, func(t guard.Template) bool {
+		return t.ID+t.Name != "" && t.Version != ""
+	}))
 	unknownIf("vpc_security_group_ids", slices.Contains(a.GroupIDs, "") || slices.Contains(a.Groups, ""))
 	unknownIf("network_interface", slices.ContainsFunc(l.Interfaces, func(i guard.Interface) bool { return i.ID == "" }))
 
@@ -141,9 +139,6 @@ func (a launchArguments) launch() guard.Launch {
 	}
 	// An interface that was made beforehand has this setting itself.
 	l.NoSourceDestCheck = a.SourceDestCheck != nil && !*a.SourceDestCheck && len(l.Interfaces) == 0
-	for _, template := range a.Template {
-		l.Template = guard.Template(template)
-	}
 	for _, d := range a.Inline {
 		l.Disks = append(l.Disks, d.disk())
 	}
