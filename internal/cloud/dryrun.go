@@ -16,6 +16,7 @@ import (
 	"github.com/aws/smithy-go"
 
 	"github.com/rotatord/rotatord/internal/dryrun"
+	"github.com/rotatord/rotatord/internal/rotation"
 )
 
 var _ dryrun.Cloud = (*Client)(nil)
@@ -35,7 +36,9 @@ func (c *Client) DryRun(ctx context.Context, call dryrun.Call) (dryrun.Answer, e
 	case dryrun.Attach:
 		_, err = api.AttachVolume(ctx, &ec2.AttachVolumeInput{DryRun: dry, VolumeId: &v.VolumeID, InstanceId: &ids[0], Device: &v.Device})
 	case dryrun.Snapshot:
-		_, err = api.CreateSnapshot(ctx, drySnapshot(call))
+		in := snapshotInput(rotation.SnapshotSet{Fleet: call.Fleet, Member: call.Member, Rotation: "dry-run"}, v)
+		in.DryRun = dry
+		_, err = api.CreateSnapshot(ctx, in)
 	case dryrun.Launch:
 		_, err = api.RunInstances(ctx, dryLaunch(call))
 	case dryrun.Stop:
@@ -53,21 +56,11 @@ func (c *Client) DryRun(ctx context.Context, call dryrun.Call) (dryrun.Answer, e
 func dryModify(call dryrun.Call) *ec2.ModifyInstanceAttributeInput {
 	in := &ec2.ModifyInstanceAttributeInput{DryRun: aws.Bool(true), InstanceId: &call.Instances[0]}
 	if call.ShutdownBehavior != "" {
-		in.InstanceInitiatedShutdownBehavior = &types.AttributeValue{Value: &call.ShutdownBehavior}
+		in.Attribute, in.Value = types.InstanceAttributeNameInstanceInitiatedShutdownBehavior, &call.ShutdownBehavior
 	} else {
 		in.SourceDestCheck = &types.AttributeBooleanValue{Value: aws.Bool(false)}
 	}
 	return in
-}
-
-func drySnapshot(call dryrun.Call) *ec2.CreateSnapshotInput {
-	return &ec2.CreateSnapshotInput{
-		DryRun: aws.Bool(true), VolumeId: &call.Volume.VolumeID,
-		TagSpecifications: tagsOn(types.ResourceTypeSnapshot, map[string]string{
-			tagFleet: call.Fleet, tagMember: call.Member, tagRotation: "dry-run", tagDevice: call.Volume.Device,
-			"Name": clip(strings.Join([]string{call.Fleet, call.Member, call.Volume.Device}, " "), maxLabel),
-		}),
-	}
 }
 
 // tagsOn leaves out a specification without tags, which EC2 would reject.

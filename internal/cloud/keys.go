@@ -22,17 +22,24 @@ func (c *Client) Key(ctx context.Context, id string) (dryrun.Key, dryrun.Answer,
 	return dryrun.Key{ARN: aws.ToString(key.Arn), State: string(key.KeyState), AWSManaged: key.KeyManager == types.KeyManagerTypeAws}, dryrun.Answer{}, nil
 }
 
-// DryRunGrant asks KMS whether it would allow a grant like the one that EC2 makes to attach a volume.
-func (c *Client) DryRunGrant(ctx context.Context, keyARN, account string) (dryrun.Answer, error) {
+// DryRunKey asks KMS whether it would allow a call like the one that EC2 makes for a volume.
+func (c *Client) DryRunKey(ctx context.Context, action dryrun.KeyAction, keyARN, account string) (dryrun.Answer, error) {
+	dry, volume := aws.Bool(true), map[string]string{"aws:ebs:id": "dry-run"}
 	key, err := arn.Parse(keyARN)
-	if err == nil {
+	switch {
+	case err != nil:
+	case action == dryrun.Grant:
 		_, err = c.kms().CreateGrant(ctx, &kms.CreateGrantInput{
-			DryRun: aws.Bool(true), KeyId: &keyARN,
+			DryRun: dry, KeyId: &keyARN,
 			GranteePrincipal: aws.String(arn.ARN{Partition: key.Partition, Service: "iam", AccountID: account, Resource: "root"}.String()),
 			Operations:       []types.GrantOperation{types.GrantOperationDecrypt},
 			// No volume has this id, so the grant would open nothing even if it were made.
-			Constraints: &types.GrantConstraints{EncryptionContextSubset: map[string]string{"aws:ebs:id": "dry-run"}},
+			Constraints: &types.GrantConstraints{EncryptionContextSubset: volume},
+		})
+	default:
+		_, err = c.kms().GenerateDataKeyWithoutPlaintext(ctx, &kms.GenerateDataKeyWithoutPlaintextInput{
+			DryRun: dry, KeyId: &keyARN, NumberOfBytes: aws.Int32(64), EncryptionContext: volume,
 		})
 	}
-	return answerOf("kms:CreateGrant", err)
+	return answerOf(string(action), err)
 }

@@ -65,10 +65,10 @@ func (c *Client) withoutSnapshot(ctx context.Context, set rotation.SnapshotSet, 
 	}), nil
 }
 
-func (c *Client) snapshotVolume(ctx context.Context, set rotation.SnapshotSet, volume inventory.Attachment) error {
+func snapshotInput(set rotation.SnapshotSet, volume inventory.Attachment) *ec2.CreateSnapshotInput {
 	tag := func(key, value string) types.Tag { return types.Tag{Key: &key, Value: &value} }
 	name := clip(strings.Join([]string{set.Fleet, set.Member, volume.Device}, " "), maxLabel)
-	in := &ec2.CreateSnapshotInput{
+	return &ec2.CreateSnapshotInput{
 		VolumeId:    &volume.VolumeID,
 		Description: aws.String(clip("Taken by rotatord in rotation "+set.Rotation, maxLabel)),
 		TagSpecifications: []types.TagSpecification{{
@@ -79,6 +79,10 @@ func (c *Client) snapshotVolume(ctx context.Context, set rotation.SnapshotSet, v
 			},
 		}},
 	}
+}
+
+func (c *Client) snapshotVolume(ctx context.Context, set rotation.SnapshotSet, volume inventory.Attachment) error {
+	in := snapshotInput(set, volume)
 	for try := 1; ; try++ {
 		_, err := c.ec2().CreateSnapshot(ctx, in)
 		if !hasCode(err, "SnapshotCreationPerVolumeRateExceeded", "ConcurrentSnapshotLimitExceeded") {

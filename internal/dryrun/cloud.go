@@ -16,7 +16,7 @@ type Cloud interface {
 	DryRun(ctx context.Context, call Call) (Answer, error)
 	// Key describes a KMS key, given its id, its alias or an ARN.
 	Key(ctx context.Context, id string) (Key, Answer, error)
-	DryRunGrant(ctx context.Context, keyARN, account string) (Answer, error)
+	DryRunKey(ctx context.Context, action KeyAction, keyARN, account string) (Answer, error)
 }
 
 // Original is what the inventory leaves out of a member's present instance.
@@ -54,6 +54,15 @@ const (
 	Stop      Action = "StopInstances"
 	Detach    Action = "DetachVolume"
 	Terminate Action = "TerminateInstances"
+)
+
+// KeyAction is a call that EC2 makes to KMS in its caller's name.
+type KeyAction string
+
+// The actions that an encrypted volume takes, as far as they can be tried without its ciphertext.
+const (
+	DataKey KeyAction = "kms:GenerateDataKeyWithoutPlaintext"
+	Grant   KeyAction = "kms:CreateGrant"
 )
 
 // Call is one dry run. Its Action says which of the fields count.

@@ -33,8 +33,10 @@ type facts struct {
 
 type keyFacts struct {
 	Key
-	described, granted Answer
-	unasked            bool // KMS gave no answer
+	// The last action that was tried, and its answer. If none was, the answer is that of the description.
+	action  KeyAction
+	answer  Answer
+	unasked bool // KMS gave no answer
 }
 
 func (t *Trier) gather(ctx context.Context, req Request) (*facts, error) {
@@ -123,7 +125,8 @@ func (t *Trier) ask(ctx context.Context, trials []*trial) error {
 	case err != nil:
 		return err
 	case answer == Answer{}:
-		return carriedOut("ec2:"+string(call.Action), trials[0].member.Address)
+		return fmt.Errorf("a dry run of ec2:%s for %s succeeded, so the endpoint ignores DryRun and may have carried it out; "+
+			"see what it changed, and use an endpoint that honours DryRun", call.Action, trials[0].member.Address)
 	}
 	for i, tr := range trials {
 		if len(trials) == 1 || answer.allowed() {
@@ -133,11 +136,6 @@ func (t *Trier) ask(ctx context.Context, trials []*trial) error {
 		}
 	}
 	return nil
-}
-
-func carriedOut(action, subject string) error {
-	return fmt.Errorf("a dry run of %s for %s succeeded, so the endpoint ignores DryRun and may have carried it out; "+
-		"see what it changed, and use an endpoint that honours DryRun", action, subject)
 }
 
 func (t *Trier) askKMS(ctx context.Context, f *facts) error {
@@ -152,9 +150,6 @@ func (t *Trier) askKMS(ctx context.Context, f *facts) error {
 			if reachable {
 				k = t.askAbout(ctx, use.key, f.Account)
 			}
-			if k.isCustomers() && !k.unasked && k.granted == (Answer{}) {
-				return carriedOut("kms:CreateGrant", k.ARN)
-			}
 			f.keys[use.key], reachable = k, !k.unasked
 		}
 	}
@@ -166,8 +161,13 @@ func (t *Trier) askAbout(ctx context.Context, key, account string) (k keyFacts) 
 	ctx, cancel := context.WithTimeout(ctx, keyTimeout)
 	defer cancel()
 	var err error
-	if k.Key, k.described, err = t.cloud.Key(ctx, key); err == nil && k.isCustomers() {
-		k.granted, err = t.cloud.DryRunGrant(ctx, k.ARN, account)
+	if k.Key, k.answer, err = t.cloud.Key(ctx, key); err == nil && k.isCustomers() {
+		// A data key leaves nothing behind, so it shows at no risk whether the endpoint honours DryRun.
+		for _, k.action = range []KeyAction{DataKey, Grant} {
+			if k.answer, err = t.cloud.DryRunKey(ctx, k.action, k.ARN, account); !k.answer.allowed() {
+				break
+			}
+		}
 	}
 	k.unasked = err != nil
 	return k

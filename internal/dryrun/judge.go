@@ -82,7 +82,11 @@ func (f *facts) readOnlyRole() guard.Finding {
 func (f *facts) denied(t *trial, statements statements) guard.Finding {
 	d := t.answer.denial()
 	what := cmp.Or(d.action, "ec2:"+string(t.Action))
-	if d.resource != "" {
+	switch {
+	case d.resource == "":
+	case strings.Contains(d.resource, ":instance/i-") || strings.Contains(d.resource, ":volume/vol-"):
+		what += " on the " + d.kind() // With the id, thirty members would have thirty causes.
+	default:
 		what += " on " + d.resource
 	}
 	cause := fmt.Sprintf("rotatord's credentials may not %s: AWS denies %s", purposes[t.Action], what)
@@ -126,8 +130,12 @@ func (t *trial) doubts(d denial) []string {
 		return nil
 	}
 	return slices.DeleteFunc(slices.Clone(t.unknown), func(argument string) bool {
+		if d.resource == "" {
+			// The member's present image and subnet stood in, and an undo would launch with those.
+			return argument == "ami" || argument == "subnet_id"
+		}
 		kinds, narrow := bearsOn[argument]
-		return narrow && d.resource != "" && !slices.Contains(kinds, d.kind())
+		return narrow && !slices.Contains(kinds, d.kind())
 	})
 }
 
@@ -135,7 +143,7 @@ func (t *trial) doubts(d denial) []string {
 func rejected(t *trial) guard.Finding {
 	invalid := guard.Finding{Name: guard.LaunchInvalid, Cause: fmt.Sprintf("EC2 would not launch its new instance (%s)", t.answer)}
 	switch argument := t.answer.missingArgument(); {
-	case t.Action != Launch:
+	case t.Action != Launch || t.member.OwnCredentials:
 	case argument != "" && !slices.Contains(t.unknown, argument):
 		invalid.Fix = fmt.Sprintf("Create what its %s names, or name one that exists", argument)
 		return invalid

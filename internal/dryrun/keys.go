@@ -54,9 +54,9 @@ func (f *facts) judgeKeys() (found []guard.Finding) {
 		for _, use := range f.keysOf(m) {
 			var finding guard.Finding
 			switch k := f.keys[use.key]; {
-			case k.described.Code == "NotFoundException" || unusable[k.State] != "":
+			case k.answer.Code == "NotFoundException" || unusable[k.State] != "":
 				finding = keyUnusable(use, k.Key)
-			case k.AWSManaged || k.granted.allowed():
+			case k.AWSManaged || k.answer.allowed():
 				continue
 			default:
 				finding = f.keyNotTried(use, k)
@@ -106,12 +106,14 @@ func (f *facts) keyNotTried(use keyUse, k keyFacts) guard.Finding {
 	switch {
 	case k.unasked:
 		why = "KMS did not answer"
-	case k.described.denied():
+	case k.answer.denied() && k.action == "":
 		why = "AWS denies kms:DescribeKey"
-	case k.granted.denied():
-		why = "AWS denies kms:CreateGrant when rotatord asks, as it should if a policy allows that only through EC2"
+	case k.answer.denied():
+		why = fmt.Sprintf("AWS denies %s when rotatord asks, as it should if a policy allows that only through EC2", k.action)
+	case k.answer == Answer{}:
+		why = "the endpoint of KMS ignores DryRun"
 	default:
-		why = "KMS answered " + cmp.Or(k.described, k.granted).String()
+		why = "KMS answered " + k.answer.String()
 	}
 	return guard.Finding{
 		Name: guard.KeyNotTried, Warning: true,

@@ -32,6 +32,7 @@ from moto.ec2.models.elastic_block_store import EBSBackend
 from moto.ec2.models.instances import Instance, InstanceBackend
 from moto.ec2.responses import elastic_block_store as ebs_responses
 from moto.ec2.responses.instances import InstanceResponse
+from moto.ec2.responses.monitoring import Monitoring
 from moto.moto_server.werkzeug_app import DomainDispatcherApplication, create_backend_app
 from werkzeug.serving import make_server
 
@@ -116,6 +117,15 @@ def describe_volume_attribute(_, self):
     """moto lacks the call. No volume of the lab has a product code."""
     volume = self.ec2_backend.get_volume(self._get_param("VolumeId"))
     return f"<DescribeVolumeAttributeResponse><volumeId>{volume.id}</volumeId><productCodes/></DescribeVolumeAttributeResponse>"
+
+
+@patch(Monitoring)
+def monitor_instances(_, self):
+    """moto lacks the call, which the provider makes after each launch with monitoring."""
+    self.error_on_dryrun()
+    for instance_id in self._get_param("InstanceIds", []):
+        self.ec2_backend.get_instance(instance_id).monitoring_state = "enabled"
+    return "<MonitorInstancesResponse/>"
 
 
 ebs_responses.CREATE_SNAPSHOTS_RESPONSE = ebs_responses.CREATE_SNAPSHOTS_RESPONSE.replace("status>", "state>")
