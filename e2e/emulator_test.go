@@ -1,7 +1,9 @@
 package e2e
 
 import (
+	"encoding/json"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -11,8 +13,15 @@ import (
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
 	elbtypes "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
+	"github.com/aws/aws-sdk-go-v2/service/kms"
 	"github.com/aws/aws-sdk-go-v2/service/ssm"
 
+	"github.com/rotatord/rotatord/internal/cloud"
+	"github.com/rotatord/rotatord/internal/config"
+	"github.com/rotatord/rotatord/internal/dryrun"
+	"github.com/rotatord/rotatord/internal/guard"
+	"github.com/rotatord/rotatord/internal/image"
+	"github.com/rotatord/rotatord/internal/inventory"
 	"github.com/rotatord/rotatord/internal/lab"
 	"github.com/rotatord/rotatord/internal/lab/proxy"
 )
@@ -127,4 +136,51 @@ func TestLabKillsOrphans(t *testing.T) {
 	equal(t, "the orphan's being alive", alive(), true)
 	p.Kill()
 	equal(t, "the killed orphan's being alive", alive(), false)
+}
+
+// People try rotatord against moto, where no proxy answers for IAM.
+func TestDryRunsChangeNothingInMotoItself(t *testing.T) {
+	f, ctx := newCloud(t, spec{Filler: true}), t.Context()
+	direct := f.AWS.Copy()
+	direct.BaseEndpoint = aws.String(theLab.MotoURL())
+	f.EC2 = ec2.NewFromConfig(direct)
+	keys := kms.NewFromConfig(direct)
+
+	key := must(keys.CreateKey(ctx, nil))(t).KeyMetadata.Arn
+	ami := must(f.EC2.DescribeImages(ctx, nil))(t).Images[0].ImageId
+	instance := f.launch(ec2.RunInstancesInput{ImageId: ami})
+	volume := must(f.EC2.CreateVolume(ctx, &ec2.CreateVolumeInput{
+		AvailabilityZone: instance.Placement.AvailabilityZone, Size: aws.Int32(1), Encrypted: aws.Bool(true), KmsKeyId: key,
+	}))(t).VolumeId
+	must(f.EC2.AttachVolume(ctx, &ec2.AttachVolumeInput{InstanceId: instance.InstanceId, VolumeId: volume, Device: aws.String("/dev/sdf")}))(t)
+	describe := func() string {
+		return string(slices.Concat(
+			must(json.Marshal(must(f.EC2.DescribeInstances(ctx, nil))(t).Reservations))(t),
+			must(json.Marshal(must(f.EC2.DescribeVolumes(ctx, nil))(t).Volumes))(t),
+			must(json.Marshal(must(f.EC2.DescribeSnapshots(ctx, nil))(t).Snapshots))(t),
+			must(json.Marshal(must(keys.ListGrants(ctx, &kms.ListGrantsInput{KeyId: key}))(t).Grants))(t),
+		))
+	}
+	before := describe()
+
+	var request dryrun.Request
+	for _, launch := range []guard.Launch{
+		{Monitoring: true, ShutdownBehavior: "terminate", Disks: []guard.Disk{{SizeGiB: 9, Tags: map[string]string{"Disk": "root"}}}},
+		{NoSourceDestCheck: true},
+	} {
+		request.Members = append(request.Members, dryrun.Member{
+			Member: inventory.Member{
+				Instance:    inventory.Instance{ID: *instance.InstanceId, Power: inventory.Running},
+				Attachments: []inventory.Attachment{{VolumeID: *volume, Device: "/dev/sdf"}},
+			},
+			Next:  &guard.Object{AMI: *ami, InstanceType: "t3.micro", Subnet: *instance.SubnetId, Launch: launch},
+			Image: image.Image{ID: *ami, RootDevice: *instance.RootDeviceName},
+		})
+	}
+	var names []string
+	for _, found := range must(dryrun.New(config.Fleet{Rollout: config.Rollout{Snapshot: true}}, cloud.New(direct)).Try(ctx, request))(t) {
+		names = append(names, found.Name)
+	}
+	equal(t, "what was found", strings.Join(slices.Compact(names), " "), guard.KeyNotTried)
+	equal(t, "the account", describe(), before)
 }

@@ -24,7 +24,10 @@ func TestARoleThatMayNotLaunchIsRefusedUntilFixed(t *testing.T) {
 		t.Log(f.rotatord("check").wantExit(0).wantOutput("(1 warning)", "warning not-tried", "ec2:RunInstances", "`rotate now`").Output)
 	})
 
-	f.Proxy.Withhold("ec2:RunInstances", "iam:PassRole")
+	f.Proxy.Withhold("ec2:RunInstances")
+	f.rotatord("check").wantExit(3).wantOutput("(1 error)", "error not-permitted", "ec2:RunInstances")
+
+	f.Proxy.Withhold("iam:PassRole")
 	for _, denied := range []string{
 		"ec2:RunInstances on arn:aws:ec2:" + lab.Region + ":" + f.Account + ":instance/*",
 		"iam:PassRole on arn:aws:iam::" + f.Account + ":role/db-",
@@ -43,7 +46,49 @@ func TestARoleThatMayNotLaunchIsRefusedUntilFixed(t *testing.T) {
 	f.wantRotated(ami)
 }
 
-var printedStatements = regexp.MustCompile(`(?ms)^ +\{$.*^ +\}$`)
+func TestEachMissingRightIsRefusedWithAFixThatWorks(t *testing.T) {
+	f := newFleet(t, spec{Members: "a b", NoDNS: true, Filler: true, Prepare: func(f *fleet) {
+		f.merge("main.tf", "resource \"aws_instance\" \"db\" {\nmonitoring = true\nroot_block_device { tags = { Disk = \"root\" } }\n}")
+	}})
+	f.publish()
+	f.Proxy.Withhold("ec2:StartInstances", "ec2:StopInstances", "ec2:DetachVolume", "ec2:AttachVolume", "ec2:CreateSnapshot",
+		"ec2:TerminateInstances", "ec2:MonitorInstances", "ec2:CreateTags")
+	before := f.snapshot()
+	out := f.rotate("now", "--yes").wantExit(3).Output
+	t.Log(out)
+	f.wantUnchanged(before)
+
+	fixes := printedStatements.FindAllString(out, -1)
+	equal(t, "the number of fixes, which is one for each call whatever the members", len(fixes), 9)
+	f.Proxy.SetPolicy(must(f.Proxy.Policy().With(strings.Join(fixes, ",")))(t))
+	if out := f.rotate("plan").wantExit(0).Output; strings.Contains(out, guard.NotTried) {
+		t.Errorf("something is still denied:\n%s", out)
+	}
+}
+
+func TestTheFirstReleasesPolicyStillRotates(t *testing.T) {
+	f := newFleet(t, spec{Members: "a", NoDNS: true, Prepare: func(f *fleet) {
+		f.merge("main.tf", `resource "aws_ebs_volume" "data" { encrypted = true }`)
+	}})
+	ami := f.publish()
+	f.Proxy.SetPolicy(must(proxy.ReadPolicy("testdata/first-release-policy.json"))(t))
+
+	f.rotate("now", "--yes").wantExit(0).wantOutput("warning key-not-tried", "kms:DescribeKey")
+	f.wantRotated(ami)
+}
+
+// This is what the demo shows.
+func TestTheExampleSurgesWithNoWarning(t *testing.T) {
+	f := newFleet(t, spec{Fixture: lab.Example, Members: "a", NoDNS: true, Strategy: "surge"})
+	ami := f.publish()
+
+	if out := f.rotate("now", "--yes").wantExit(0).Output; strings.Contains(strings.ToLower(out), "warning") {
+		t.Errorf("it warns:\n%s", out)
+	}
+	f.wantRotated(ami)
+}
+
+var printedStatements = regexp.MustCompile(`(?ms)^ +\{$.*?^ +\}$`)
 
 const rightsInstance = `resource "aws_instance" "db" {
 	monitoring                           = true

@@ -78,6 +78,9 @@ func (l *Lab) startMoto() error {
 	return nil
 }
 
+// MotoURL leads past every proxy, to an account that no cloud has.
+func (l *Lab) MotoURL() string { return l.url }
+
 // Close ends moto and every process of the lab, and removes the scratch space.
 func (l *Lab) Close() error {
 	_ = l.lifeline.Close() // Wait reports what went wrong.
