@@ -41,6 +41,18 @@ func TestTheExampleSettingsFitTheUnit(t *testing.T) {
 	}
 }
 
+func TestTheUnitRestartsEveryCrash(t *testing.T) {
+	unit, service, _ := strings.Cut(read(t, "rotatord.service"), "[Service]")
+	if !strings.Contains(unit, "\nStartLimitIntervalSec=0\n") {
+		t.Error("a host's own start limit could end the restarts")
+	}
+	for _, want := range []string{"Restart=on-failure", "RestartPreventExitStatus=2", "LimitCORE=0"} {
+		if !strings.Contains(service, "\n"+want+"\n") {
+			t.Errorf("the unit lacks %s", want)
+		}
+	}
+}
+
 // actions returns those that a policy names with an effect.
 func actions(t *testing.T, policy, effect string) []string {
 	t.Helper()

@@ -1,0 +1,6 @@
+//go:build !linux
+
+package crash
+
+// forbidDumps leaves it to the limit, which only Linux can ignore.
+func forbidDumps() {}
