@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/rotatord/rotatord/internal/inventory"
+	"github.com/rotatord/rotatord/internal/plain"
 	"github.com/rotatord/rotatord/internal/rotation"
 )
 
@@ -32,6 +33,7 @@ const (
 // Snapshot starts a snapshot of each volume that has none in this set yet. The
 // instance is stopped, so snapshots that are taken one by one agree with each other.
 func (c *Client) Snapshot(ctx context.Context, set rotation.SnapshotSet, volumes []inventory.Attachment) error {
+	set.Member = label(set.Member)
 	missing, err := c.withoutSnapshot(ctx, set, volumes)
 	if err != nil {
 		return err
@@ -67,7 +69,7 @@ func (c *Client) withoutSnapshot(ctx context.Context, set rotation.SnapshotSet, 
 
 func snapshotInput(set rotation.SnapshotSet, volume inventory.Attachment) *ec2.CreateSnapshotInput {
 	tag := func(key, value string) types.Tag { return types.Tag{Key: &key, Value: &value} }
-	name := clip(strings.Join([]string{set.Fleet, set.Member, volume.Device}, " "), maxLabel)
+	name := label(strings.Join([]string{set.Fleet, set.Member, volume.Device}, " "))
 	return &ec2.CreateSnapshotInput{
 		VolumeId:    &volume.VolumeID,
 		Description: aws.String(clip("Taken by rotatord in rotation "+set.Rotation, maxLabel)),
@@ -144,7 +146,7 @@ func (c *Client) describeSnapshots(ctx context.Context, fleet string, volumeIDs 
 
 func setOf(s types.Snapshot) rotation.SnapshotSet {
 	tags := tagMap(s.Tags)
-	return rotation.SnapshotSet{Fleet: tags[tagFleet], Member: tags[tagMember], Rotation: tags[tagRotation]}
+	return rotation.SnapshotSet{Fleet: tags[tagFleet], Member: label(tags[tagMember]), Rotation: tags[tagRotation]}
 }
 
 // DeleteSnapshot deletes a snapshot. One that is gone already is no error.
@@ -155,6 +157,9 @@ func (c *Client) DeleteSnapshot(ctx context.Context, id string) error {
 	}
 	return nil
 }
+
+// label makes text fit for a tag's value. EC2 answers in XML, which cannot carry most controls.
+func label(text string) string { return clip(plain.Line(text), maxLabel) }
 
 func clip(s string, characters int) string {
 	runes := []rune(s)

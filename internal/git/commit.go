@@ -8,6 +8,7 @@ import (
 	"os"
 	"strings"
 
+	"github.com/rotatord/rotatord/internal/plain"
 	"github.com/rotatord/rotatord/internal/tfvars"
 )
 
@@ -51,7 +52,7 @@ func (c *checkout) commit(ctx context.Context, parent string, ch change, sign bo
 	if sign && c.setting(ctx, "--bool", "commit.gpgSign") == "true" { // commit-tree ignores the setting
 		args = append(args, "-S")
 	}
-	message := strings.TrimRight(cmp.Or(ch.Message, "Change the AMIs in "+ch.Path), "\n") + "\n"
+	message := strings.TrimRight(plain.Lines(cmp.Or(ch.Message, "Change the AMIs in "+ch.Path)), "\n") + "\n"
 	commit, err := c.git.withInput([]byte(message)).run(ctx, append(args, tree)...)
 	if err != nil {
 		return "", err

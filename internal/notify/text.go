@@ -8,6 +8,7 @@ import (
 
 	"github.com/rotatord/rotatord/internal/event"
 	"github.com/rotatord/rotatord/internal/journal"
+	"github.com/rotatord/rotatord/internal/plain"
 )
 
 // These limits, in bytes after escaping, add up to less than the 4,000
@@ -125,7 +126,7 @@ func tally(e event.Event) string {
 func members(e event.Event) []string {
 	rows := make([]string, len(e.Members))
 	for i, m := range e.Members {
-		rows[i] = m.Key
+		rows[i] = plain.Line(m.Key)
 		if m.FromAMI != "" && m.ToAMI != "" {
 			rows[i] += "  " + m.FromAMI + " → " + m.ToAMI
 		}
@@ -166,7 +167,7 @@ func lines(all ...string) string {
 var escaper = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;", "`", "'")
 
 func escape(text string, limit int) string {
-	text = escaper.Replace(strings.ToValidUTF8(text, "?"))
+	text = escaper.Replace(plain.Lines(text))
 	if len(text) <= limit {
 		return text
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/rotatord/rotatord/internal/guard"
 	"github.com/rotatord/rotatord/internal/journal"
+	"github.com/rotatord/rotatord/internal/plain"
 	"github.com/rotatord/rotatord/internal/tfvars"
 )
 
@@ -90,7 +91,7 @@ func (r *run) edit(to tfvars.Values) tfvars.Edit {
 			list(distinct(mapped(b.Moves, func(m journal.Move) string { return aim(b, m) }))))
 	}
 	body := "- " + strings.Join(differences(r.Fleet, from, to), "\n- ")
-	return tfvars.Edit{From: from, To: to, Message: fmt.Sprintf("%s\n\n%s\n\nRotation %s, asked for by %s.\n", subject, body, r.rot.ID, r.rot.By)}
+	return tfvars.Edit{From: from, To: to, Message: fmt.Sprintf("%s\n\n%s\n\nRotation %s, asked for by %s.\n", subject, body, r.rot.ID, plain.Line(r.rot.By))}
 }
 
 // propose offers the staging edit for review. The rotation starts once that is merged.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/rotatord/rotatord/internal/config"
 	"github.com/rotatord/rotatord/internal/inventory"
+	"github.com/rotatord/rotatord/internal/plain"
 	"github.com/rotatord/rotatord/internal/tfvars"
 )
 
@@ -21,6 +22,7 @@ func count(n int, noun string) string {
 // list joins items for a sentence, and keeps a large fleet from filling it.
 func list(items []string) string {
 	const most = 8
+	items = mapped(items, plain.Line)
 	if len(items) > most {
 		return fmt.Sprintf("%s and %d more", strings.Join(items[:most], ", "), len(items)-most)
 	}
@@ -36,9 +38,9 @@ func differences(f config.Fleet, from, to tfvars.Values) []string {
 	for _, key := range sortedKeys(from.Pins, to.Pins) {
 		switch was, now := from.Pins[key], to.Pins[key]; {
 		case now == "":
-			all = append(all, fmt.Sprintf("%s unpinned from %s", key, was))
+			all = append(all, fmt.Sprintf("%s unpinned from %s", plain.Line(key), plain.Line(was)))
 		case was != now:
-			all = append(all, fmt.Sprintf("%s pinned to %s", key, now))
+			all = append(all, fmt.Sprintf("%s pinned to %s", plain.Line(key), plain.Line(now)))
 		}
 	}
 	return all
