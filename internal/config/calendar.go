@@ -29,14 +29,13 @@ func (c Calendar) Open(t time.Time) bool { return c.NextOpen(t).Equal(t) }
 
 // NextOpen returns the first time at or after t at which a batch may start, or the zero time if there is none.
 func (c Calendar) NextOpen(t time.Time) time.Time {
-	for {
-		next := c.nextWindow(t)
-		i := slices.IndexFunc(c.Freezes, func(f Freeze) bool { return !next.Before(f.From) && next.Before(f.Until) })
-		if i < 0 {
-			return next
+	next := c.nextWindow(t)
+	for _, f := range slices.SortedFunc(slices.Values(c.Freezes), func(a, b Freeze) int { return a.From.Compare(b.From) }) {
+		if !next.Before(f.From) && next.Before(f.Until) {
+			next = c.nextWindow(f.Until.In(t.Location()))
 		}
-		t = c.Freezes[i].Until.In(t.Location())
 	}
+	return next
 }
 
 func (c Calendar) nextWindow(t time.Time) time.Time {

@@ -3,6 +3,8 @@ package config
 import (
 	"fmt"
 	"math"
+	"path"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -32,6 +34,10 @@ func parseDuration(s string) (time.Duration, error) {
 }
 
 func parseZone(name string) (*time.Location, error) {
+	// The first is Go's name for the host's zone, and the others are links in its folder of zones.
+	if slices.Contains([]string{"local", "localtime", "posixrules"}, strings.ToLower(path.Base(name))) {
+		return nil, fmt.Errorf(`%q depends on the host, and hosts that share these settings must agree; use a name such as "Europe/Berlin" or "UTC"`, name)
+	}
 	zone, err := time.LoadLocation(name)
 	if err != nil || name == "" {
 		return nil, fmt.Errorf(`%q is not a time zone; use a name such as "Europe/Berlin" or "UTC"`, name)

@@ -35,6 +35,9 @@ type S3Store struct {
 	UsePathStyle bool
 	Lease        time.Duration
 	AWS          AWS
+	// Encrypt asks for server-side encryption: under KMSKeyID, or else under S3's own key.
+	Encrypt  bool
+	KMSKeyID string
 }
 
 // Fleet is a set of members that are rotated together.
@@ -72,7 +75,15 @@ type Terraform struct {
 	DisposableDevices []string
 	// ApplyTimeout bounds one apply; the provider retries a launch for up to an hour.
 	ApplyTimeout time.Duration
+	// PlanTimeout bounds each of the other commands.
+	PlanTimeout time.Duration
 }
+
+// The deadlines of Terraform's commands, unless the settings give others.
+const (
+	DefaultApplyTimeout = 20 * time.Minute
+	DefaultPlanTimeout  = 30 * time.Minute
+)
 
 // TFVars names the file and the two variables that rotatord edits.
 type TFVars struct {

@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	"github.com/agext/levenshtein"
-	"github.com/hashicorp/hcl/v2"
 )
 
 // Error is everything that is wrong with a settings file, or with a request for one of its fleets.
@@ -40,9 +39,14 @@ func fileError(path, message string) *Error {
 	return &Error{Path: path, Problems: []Problem{{Message: message}}}
 }
 
-// describe puts one of HCL's messages on one line.
-func describe(d *hcl.Diagnostic) string {
-	return strings.Join(strings.Fields(d.Summary+". "+d.Detail), " ")
+// shorten keeps both ends of a message that repeats a long value: the name of
+// the setting, and what to do.
+func shorten(message string) string {
+	const end = 400
+	if len(message) <= 3*end {
+		return message
+	}
+	return strings.ToValidUTF8(message[:end]+" … "+message[len(message)-end:], "")
 }
 
 // nearest returns the known name that given is most likely a slip for, or "".
@@ -50,6 +54,9 @@ func nearest(given string, known []string) string {
 	given = strings.ToLower(given)
 	best, limit := "", min(3, 1+len(given)/3)
 	for _, name := range known {
+		if len(given) > 2*len(name)+limit {
+			continue // too far off, and a long text is slow to compare
+		}
 		if distance := levenshtein.Distance(given, strings.ToLower(name), nil); distance <= limit {
 			best, limit = name, distance-1
 		}

@@ -10,17 +10,14 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
-	"unicode/utf8"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
+
+	"github.com/rotatord/rotatord/internal/safehcl"
 )
 
-const (
-	maxSize  = 1 << 20
-	maxDepth = 100
-)
+const maxSize = 1 << 20
 
 var defaultPaths = []string{"rotatord.hcl", "/etc/rotatord/rotatord.hcl"}
 
@@ -64,6 +61,9 @@ func Load(path string) (*Config, error) {
 	}
 	if len(problems) > 0 {
 		slices.SortStableFunc(problems, func(a, b Problem) int { return cmp.Or(a.Line-b.Line, a.Column-b.Column) })
+		if root.full() {
+			problems[maxProblems] = Problem{Message: fmt.Sprintf("there are more than %d faults; mend these first", maxProblems)}
+		}
 		return nil, &Error{Path: path, Problems: problems}
 	}
 	return c, nil
@@ -96,56 +96,26 @@ func readFile(path string) ([]byte, error) {
 		return nil, fmt.Errorf("the file is larger than %d MB", maxSize>>20)
 	case bytes.IndexByte(src, 0) >= 0:
 		return nil, errors.New("the file is UTF-16 or not text; save it as UTF-8")
-	case bytes.Count(src, []byte("\r")) > bytes.Count(src, []byte("\r\n")):
-		// After a comment, HCL would silently pass over the lines that follow.
-		return nil, errors.New("a line ends in a carriage return alone; save the file with LF or CRLF")
 	}
 	return src, err
 }
 
-// parse returns the file's body, or reports why it is not HCL and returns nil.
+// parse returns the file's body, or reports why it cannot be read and returns nil.
 func parse(root *section, src []byte) *hclsyntax.Body {
-	if at, deep := tooDeep(src); deep {
-		root.report(at, fmt.Sprintf("brackets are nested more than %d deep; look for ones that are not closed", maxDepth))
-		return nil
-	}
-	file, diags := hclsyntax.ParseConfig(src, "", hcl.InitialPos)
+	file, diags := safehcl.ParseConfig(src, "")
 	if !diags.HasErrors() {
-		return file.Body.(*hclsyntax.Body)
+		body := file.Body.(*hclsyntax.Body)
+		if diags = safehcl.Restrain(body); !diags.HasErrors() {
+			return body
+		}
 	}
 	// What follows the first fault on a line is its echo.
 	reported := map[int]bool{}
 	for _, diag := range diags {
-		at := *cmp.Or(diag.Subject, &hcl.Range{})
-		if reported[at.Start.Line] {
-			continue
+		if at := *cmp.Or(diag.Subject, &hcl.Range{}); !reported[at.Start.Line] && !root.full() {
+			reported[at.Start.Line] = true
+			root.report(at, safehcl.Describe(diag))
 		}
-		reported[at.Start.Line] = true
-		message := describe(diag)
-		switch r, _ := utf8.DecodeRune(at.SliceBytes(src)); {
-		case strings.ContainsRune("“”„‘’«»", r):
-			message = fmt.Sprintf(`%c is a typographic quote; use a straight double quote (")`, r)
-		case r == '\u00a0':
-			message = "this is a no-break space; use an ordinary space"
-		}
-		root.report(at, message)
 	}
 	return nil
-}
-
-// tooDeep keeps runaway nesting from HCL's parser, whose recursion has no limit.
-func tooDeep(src []byte) (hcl.Range, bool) {
-	tokens, _ := hclsyntax.LexConfig(src, "", hcl.InitialPos) // the parser reports these again
-	depth := 0
-	for _, token := range tokens {
-		switch token.Type {
-		case hclsyntax.TokenOBrace, hclsyntax.TokenOBrack, hclsyntax.TokenOParen, hclsyntax.TokenTemplateInterp, hclsyntax.TokenTemplateControl:
-			if depth++; depth > maxDepth {
-				return token.Range, true
-			}
-		case hclsyntax.TokenCBrace, hclsyntax.TokenCBrack, hclsyntax.TokenCParen, hclsyntax.TokenTemplateSeqEnd:
-			depth = max(0, depth-1)
-		}
-	}
-	return hcl.Range{}, false
 }

@@ -2,6 +2,7 @@ package config
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -54,7 +55,7 @@ func TestDefaults(t *testing.T) {
 		Path: c.Dir + "/rotatord.hcl", Dir: c.Dir, StateDir: c.Dir + "/.rotatord", MaxParallel: 4,
 		Fleets: []Fleet{{
 			Name:      "db",
-			Terraform: Terraform{Dir: c.Dir + "/infra", Instances: []string{"aws_instance.db[*]"}, Workspace: "default", ApplyTimeout: 20 * time.Minute},
+			Terraform: Terraform{Dir: c.Dir + "/infra", Instances: []string{"aws_instance.db[*]"}, Workspace: "default", ApplyTimeout: 20 * time.Minute, PlanTimeout: 30 * time.Minute},
 			TFVars:    TFVars{File: c.Dir + "/infra/t.tfvars", New: "ami.new", Old: "old"},
 			Image:     Image{SSMParameter: "/golden/db"},
 			Rollout:   Rollout{Strategy: Replace, Canary: 1, BatchSize: BatchSize{N: 1}, Snapshot: true, KeepSnapshots: 2, OnFailure: RollBack, Approval: ApproveNever},
@@ -74,14 +75,14 @@ func TestEverySetting(t *testing.T) {
 	expect(t, &Config{
 		Path: c.Dir + "/full.hcl", Dir: c.Dir, StateDir: "/var/lib/rotatord", MetricsListen: "127.0.0.1:9464", MaxParallel: 2,
 		Slack: &Slack{TokenFile: "/run/credentials/rotatord.service/slack", Channel: "C01", APIURL: "http://127.0.0.1:8080/"},
-		Store: &S3Store{Bucket: "ops", Prefix: "rotatord/", UsePathStyle: true, Lease: 90 * time.Second, AWS: AWS{Profile: "ops"}},
+		Store: &S3Store{Bucket: "ops", Prefix: "rotatord/", UsePathStyle: true, Lease: 90 * time.Second, AWS: AWS{Profile: "ops"}, Encrypt: true, KMSKeyID: "alias/ops"},
 		Fleets: []Fleet{{
 			Name: "db",
 			AWS:  AWS{Region: "eu-central-1", RoleARN: "arn:aws:iam::123456789012:role/rotatord"},
 			Terraform: Terraform{
 				Dir: "/srv/infra", Instances: []string{"module.db[*].aws_instance.this[0]"}, Binary: c.Dir + "/bin/tofu", Workspace: "prod",
 				VarFiles: []string{"/srv/infra/env/prod.tfvars"}, AllowChanges: []string{"terraform_data.notify[*]"},
-				DisposableDevices: []string{"/dev/sdb", "instance-store"}, ApplyTimeout: time.Hour,
+				DisposableDevices: []string{"/dev/sdb", "instance-store"}, ApplyTimeout: time.Hour, PlanTimeout: 2 * time.Hour,
 			},
 			TFVars: TFVars{File: "/srv/infra/env/prod.tfvars", New: "ami.prod"},
 			Image:  Image{Owners: []string{"099720109477"}, Name: "db-*", Tags: map[string]string{"Tested": "true"}, MinAge: 7*day + 12*time.Hour, Deny: []string{"ami-0123abcd"}},
@@ -162,6 +163,21 @@ func TestEachFaultIsReportedOnce(t *testing.T) {
 		{fleetWith(`hook "before-stop" { command = ["x"] }`), `did you mean "before_stop"?`},
 		{fleetWith(`schedule = "TZ=UTC"`), "is not a schedule"},
 		{fleetWith(`time_zone = "Berlin"`), "is not a time zone"},
+		{fleetWith(`time_zone = "Local"`), "depends on the host"},
+		{fleetWith(`time_zone = "./localtime"`), "depends on the host"},
+		{fleetWith(`schedule = "CRON_TZ=Local 0 3 * * *"`), "depends on the host"},
+		{fleetWith(`schedule = "TZ=localtime @every 1h"`), "depends on the host"},
+		{window("from = \"2:00\"\nto = \"3:00\"\ntime_zone = \"posixrules\""), "depends on the host"},
+		{fleetWith(`schedule = ", * * * *"`), "is not a schedule"},
+		{fleetWith("schedule = " + strings.Repeat("-", 500_000)), ":2:1012: this expression has more than 1000 operators"},
+		{fleetWith(`schedule = 1e99999999`), ":2:12: this number's exponent is beyond 999"},
+		{fleetWith(`schedule = "1e99999999" * 1`), ":2:12: schedule: this number is not between"},
+		{fleetWith(`schedule = x + 1`), `settings have no variable "x"`},
+		{fleetWith(`schedule = ` + strings.Repeat("[for x in [1, 2, 3] : ", 30) + "1" + strings.Repeat("]", 30)), "more than 50000 steps"},
+		{changed("db[*]", "db[1e99999999]"), "is not an address"},
+		{check(`http = "` + strings.Repeat("${member.key}", 1001) + `"`), "more than 1000 operators"},
+		{top("store \"s3\" {\nbucket = \"ops\"\nkms_key_id = \"ops\"\n}"), "is not a KMS key"},
+		{top("store \"s3\" {\nbucket = \"ops\"\nkms_key_id = \"alias/ops\"\nencrypt = false\n}"), "asks for encryption"},
 		{fleetWith(`freeze = ["2027-02-30"]`), "is not a date"},
 		{fleetWith(`freeze = ["2027-12-20..2027-01-02"]`), "ends before it starts"},
 		{window("from = \"2:00\"\nto = \"02:00\""), "is the same as from"},
@@ -195,6 +211,41 @@ func TestFaultsComeTogetherInFileOrder(t *testing.T) {
 		lines = append(lines, p.Line)
 	}
 	expect(t, []int{2, 3, 4, 16}, lines)
+}
+
+func TestAFloodOfFaultsIsCutShort(t *testing.T) {
+	long := strings.Repeat("x", 5000)
+	for _, src := range []string{
+		strings.Repeat("a = 1\n", 5000),
+		strings.Repeat("a {}\n", 5000),
+		strings.Repeat("fleet \"db\" {}\n", 5000),
+		fleetWith("freeze = [" + strings.Repeat(`"`+long+`",`, 100) + "]"),
+	} {
+		_, err := load(t, src)
+		if e, ok := errors.AsType[*Error](err); !ok || len(e.Problems) != maxProblems+1 || !strings.HasSuffix(e.Error(), "mend these first") || strings.Contains(e.Error(), long) {
+			t.Errorf("%.20q gives %.300v", src, err)
+		}
+	}
+}
+
+func TestModestExpressionsAreWorkedOut(t *testing.T) {
+	c := mustLoad(t, fleetWith(`rollout {
+		bake = "${2 * 30}s"
+		canary = 1 > 2 ? 1 : -(-3)
+		last = ["%{ for i, z in ["a", "b"] }${z}${i + 1}%{ endfor }", "%{ if true }c%{ endif }", ["d", "e"][0 + 1]]
+	}`))
+	r := c.Fleets[0].Rollout
+	expect(t, Rollout{Bake: time.Minute, Canary: 3, Last: []string{"a1b2", "c", "e"}}, Rollout{Bake: r.Bake, Canary: r.Canary, Last: r.Last})
+}
+
+func TestLimitsLeaveRoomForManyFleets(t *testing.T) {
+	var src strings.Builder
+	for i := range 1500 {
+		name := fmt.Sprint("f", i)
+		fleet := fleetWith("health {\ncheck \"c\" { http = \"http://${member.private_ip}/${member.key}\" }\n}")
+		src.WriteString(strings.NewReplacer(`"db"`, `"`+name+`"`, "t.tfvars", name).Replace(fleet))
+	}
+	expect(t, 1500, len(mustLoad(t, src.String()).Fleets))
 }
 
 func TestSelect(t *testing.T) {

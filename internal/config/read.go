@@ -20,6 +20,7 @@ import (
 var (
 	bucketName = matching(`[A-Za-z0-9][A-Za-z0-9._-]+`, "a bucket's name; leave out s3://, and put a path in prefix")
 	regionName = matching(`[a-z]+(-[a-z]+)+-\d+`, `a region, such as "eu-central-1"`)
+	kmsKey     = matching(`(arn:aws[a-z-]*:kms:[a-z0-9-]+:\d{12}:(key|alias)/|alias/)[\w/-]+|[0-9a-f-]{36}|mrk-[0-9a-f]{32}`, `a KMS key; give its ARN, as in "arn:aws:kms:REGION:ACCOUNT:key/ID"`)
 	roleARN    = matching(`arn:aws[a-z-]*:iam::\d{12}:role/\S+`, `a role, such as "arn:aws:iam::123456789012:role/rotatord"`)
 )
 
@@ -82,12 +83,19 @@ func readStore(s *section) *S3Store {
 		s.report(s.at, fmt.Sprintf(`there is no store %q; use store "s3", or leave the block out to keep files in state_dir`, s.label))
 	}
 	s.require("bucket", `"ops"`)
+	key := setting(s, "kms_key_id", "", kmsKey)
+	encrypt := setting(s, "encrypt", key != "", boolean)
+	if key != "" && !encrypt {
+		s.reject("encrypt", "is false, but kms_key_id asks for encryption; remove one of them")
+	}
 	return &S3Store{
 		Bucket:       setting(s, "bucket", "", bucketName),
 		Prefix:       setting(s, "prefix", "", anyText),
 		UsePathStyle: setting(s, "use_path_style", false, boolean),
 		Lease:        setting(s, "lease", time.Minute, durationFrom(time.Second)),
 		AWS:          readAWS(s),
+		Encrypt:      encrypt,
+		KMSKeyID:     key,
 	}
 }
 

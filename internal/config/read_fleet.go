@@ -5,7 +5,6 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/rotatord/rotatord/internal/inventory"
 	"github.com/rotatord/rotatord/internal/tfvars"
@@ -111,7 +110,8 @@ func readTerraform(s *section, dir string) Terraform {
 		VarFiles:          list(s, "var_files", pathFrom(root)),
 		AllowChanges:      list(s, "allow_changes", addressPattern),
 		DisposableDevices: list(s, "disposable_devices", deviceName),
-		ApplyTimeout:      setting(s, "apply_timeout", 20*time.Minute, positiveDuration),
+		ApplyTimeout:      setting(s, "apply_timeout", DefaultApplyTimeout, positiveDuration),
+		PlanTimeout:       setting(s, "plan_timeout", DefaultPlanTimeout, positiveDuration),
 	}
 }
 

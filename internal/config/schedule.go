@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -47,7 +48,7 @@ func ParseSchedule(text string) (*Schedule, error) {
 		}
 		return s, nil
 	case len(fields) == 1 && strings.HasPrefix(fields[0], "@"):
-	case len(fields) != 5:
+	case len(fields) != 5, slices.ContainsFunc(fields, func(field string) bool { return strings.Trim(field, ",") == "" }):
 		return nil, fmt.Errorf(`%q is not a schedule; write minute, hour, day of month, month and weekday, as in "0 3 * * TUE", or "@every 1h"`, text)
 	case !anyDay(fields[2]) && !anyDay(fields[4]):
 		return nil, fmt.Errorf("%q names both a day of the month and a weekday, and cron would run on either; keep one, and use a window for the weekday if both must hold", text)

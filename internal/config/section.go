@@ -2,6 +2,7 @@ package config
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -29,8 +30,15 @@ type want struct {
 	message string
 }
 
+const maxProblems = 50
+
+// full reports whether there are more faults than are shown, so that reading on would only cost time.
+func (s *section) full() bool { return len(*s.problems) > maxProblems }
+
 func (s *section) report(at hcl.Range, message string) {
-	*s.problems = append(*s.problems, Problem{Line: at.Start.Line, Column: at.Start.Column, Message: message})
+	if !s.full() {
+		*s.problems = append(*s.problems, Problem{Line: at.Start.Line, Column: at.Start.Column, Message: shorten(message)})
+	}
 }
 
 // reject reports a fault in a setting's value, or in the block if the setting is absent.
@@ -82,7 +90,7 @@ func (s *section) requireBlock(name, example string) {
 func (s *section) each(name, exampleLabel string, read func(*section)) {
 	s.blocks = append(s.blocks, name)
 	for _, block := range s.body.Blocks {
-		if block.Type != name {
+		if block.Type != name || s.full() {
 			continue
 		}
 		child := &section{name: name, at: block.TypeRange, body: block.Body, problems: s.problems}
@@ -124,9 +132,11 @@ func (s *section) withDefaults(name string, read func(*section)) {
 func (s *section) finish() {
 	known := slices.Concat(s.settings, s.blocks)
 	var meant []string
-	for name, attr := range s.body.Attributes {
+	inFileOrder := func(a, b *hclsyntax.Attribute) int { return a.NameRange.Start.Byte - b.NameRange.Start.Byte }
+	for _, attr := range slices.SortedFunc(maps.Values(s.body.Attributes), inFileOrder) {
+		name := attr.Name
 		switch {
-		case slices.Contains(s.settings, name):
+		case slices.Contains(s.settings, name), s.full():
 			continue
 		case slices.Contains(s.blocks, name):
 			s.report(attr.NameRange, fmt.Sprintf("%s is a block; write it without the =", name))
@@ -137,7 +147,7 @@ func (s *section) finish() {
 	}
 	for _, block := range s.body.Blocks {
 		switch name := block.Type; {
-		case slices.Contains(s.blocks, name):
+		case slices.Contains(s.blocks, name), s.full():
 			continue
 		case slices.Contains(s.settings, name):
 			s.report(block.TypeRange, fmt.Sprintf("%s is not a block; write %s = …", name, name))

@@ -12,6 +12,8 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
+
+	"github.com/rotatord/rotatord/internal/safehcl"
 )
 
 // Member holds what a template may refer to.
@@ -34,9 +36,9 @@ type templatePart struct{ text, field string }
 
 // ParseTemplate reads a template as it is written between quotes in the settings.
 func ParseTemplate(s string) (Template, error) {
-	expr, diags := hclsyntax.ParseTemplate([]byte(s), "", hcl.InitialPos)
+	expr, diags := safehcl.ParseTemplate([]byte(s))
 	if diags.HasErrors() {
-		return Template{}, errors.New(describe(diags[0]))
+		return Template{}, errors.New(safehcl.Describe(diags[0]))
 	}
 	return templateOf(expr)
 }

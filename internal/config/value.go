@@ -13,6 +13,8 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/convert"
+
+	"github.com/rotatord/rotatord/internal/safehcl"
 )
 
 // parser turns the text of a value into what it means, or says how to write it.
@@ -78,6 +80,9 @@ func (s *section) textMap(name string) map[string]string {
 }
 
 func parseExpr[T any](s *section, name string, expr hcl.Expression, parse parser[T]) (value T, ok bool) {
+	if s.full() {
+		return value, false
+	}
 	text, err := textOf(expr)
 	if err == nil {
 		value, err = parse(text)
@@ -105,7 +110,7 @@ func textOf(expr hcl.Expression) (string, error) {
 	}
 	value, diags := expr.Value(nil)
 	if diags.HasErrors() {
-		return "", errors.New(describe(diags[0]))
+		return "", errors.New(safehcl.Describe(diags[0]))
 	}
 	if value.IsNull() {
 		return "", errors.New("must not be null; give a value or leave it out")

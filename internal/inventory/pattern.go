@@ -6,8 +6,10 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/hashicorp/hcl/v2"
-	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"github.com/hashicorp/hcl/v2/hclwrite"
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/rotatord/rotatord/internal/safehcl"
 )
 
 // Pattern is a Terraform address in which [*] stands for any instance key.
@@ -23,7 +25,10 @@ var anyIndex = regexp.MustCompile(indexRE)
 
 // ParsePattern reads a pattern such as module.db[*].aws_instance.this[0].
 func ParsePattern(text string) (Pattern, error) {
-	_, diags := hclsyntax.ParseTraversalAbs([]byte(strings.ReplaceAll(text, "[*]", "[0]")), "", hcl.InitialPos)
+	if len(text) > safehcl.LongText {
+		return Pattern{}, fmt.Errorf("%.40q… is longer than %d bytes; name one resource in each address", text, safehcl.LongText)
+	}
+	_, diags := safehcl.ParseTraversal([]byte(strings.ReplaceAll(text, "[*]", "[0]")))
 	bare := Resource(strings.ReplaceAll(text, "[*]", ""))
 	names := strings.Split(bare, ".")
 	if diags.HasErrors() || len(names)%2 != 0 || strings.ContainsAny(bare, " \t\r\n[") {
@@ -107,9 +112,9 @@ func Resource(address string) string { return anyIndex.ReplaceAllString(address,
 // the root because inside a module, targeting a dependent would destroy it.
 const ParkedResource = "aws_instance.rotatord_parked"
 
-// ParkedAddress returns the parking place of one member.
+// ParkedAddress returns the parking place of one member, quoted as Terraform does.
 func ParkedAddress(fleet, key string) string {
-	return ParkedResource + "[" + templateEscaper.Replace(strconv.Quote(fleet+"/"+key)) + "]"
+	return ParkedResource + "[" + string(hclwrite.TokensForValue(cty.StringVal(fleet+"/"+key)).Bytes()) + "]"
 }
 
 // ParkedKey returns the member of a fleet that a parking place is for.
@@ -123,6 +128,5 @@ func ParkedKey(fleet, address string) (key string, ok bool) {
 var (
 	parkingPlace, _ = ParsePattern(ParkedResource + "[*]")
 
-	templateEscaper   = strings.NewReplacer("${", "$${", "%{", "%%{")
 	templateUnescaper = strings.NewReplacer("$${", "${", "%%{", "%{")
 )

@@ -2,15 +2,18 @@ package tfvars
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"strings"
-	"unicode/utf8"
+
+	"github.com/hashicorp/hcl/v2"
+
+	"github.com/rotatord/rotatord/internal/safehcl"
 )
 
 const (
-	maxSize  = 16 << 20
-	maxDepth = 100
-	bom      = "\uFEFF"
+	maxSize = 16 << 20
+	bom     = "\uFEFF"
 )
 
 // document is a variable file of either syntax, reduced to what an edit needs:
@@ -61,7 +64,7 @@ func parse(path string, src []byte) (*document, error) {
 		return nil, d.errorf(0, "the file is UTF-16, which Terraform cannot read; save it as UTF-8")
 	}
 	if !d.json && bytes.HasPrefix(bytes.TrimLeft(src, bom+blanks), []byte("{")) {
-		return nil, d.errorf(0, "this looks like JSON, which Terraform reads only from a file whose name ends in .json; rename it")
+		return nil, d.errorf(0, "this looks like JSON, which Terraform reads only from a file whose name ends in .json; rename it, in the settings too")
 	}
 	var err error
 	if d.json {
@@ -152,28 +155,13 @@ func (d *document) computedKey(e entry) error {
 	return d.errorf(e.start, "this key is not a literal; write it out in double quotes")
 }
 
-func (d *document) tooDeep(at int) error {
-	return d.errorf(at, "values are nested more than %d deep; move the AMI variables to a file of their own", maxDepth)
-}
-
-// syntaxError names the causes that a parser's own message hides. Neither
-// quotes the file, whose other variables may be secrets.
-func (d *document) syntaxError(at int, message string) error {
-	at = min(at, len(d.src))
-	switch r, size := utf8.DecodeRune(d.src[at:]); {
-	case strings.ContainsRune("“”„‘’«»", r):
-		message = fmt.Sprintf("%c is a typographic quote; use a straight double quote (\")", r)
-	case r == '\u00a0':
-		message = "this is a no-break space; use an ordinary space"
-	case r == utf8.RuneError && size == 1:
-		message = "this byte is not UTF-8; save the file as UTF-8"
-	}
-	return d.errorf(at, "%s", message)
+// rejected names the first fault, as the others are mostly its echoes.
+func (d *document) rejected(diags hcl.Diagnostics) error {
+	at := cmp.Or(diags[0].Subject, &hcl.Range{}).Start.Byte
+	return d.errorf(min(at, len(d.src)), "%s", safehcl.Describe(diags[0]))
 }
 
 func (d *document) errorf(at int, format string, args ...any) error {
-	before := bytes.TrimPrefix(d.src[:at], []byte(bom))
-	line := bytes.Count(before, []byte("\n")) + 1
-	column := utf8.RuneCount(before[bytes.LastIndexByte(before, '\n')+1:]) + 1
-	return fmt.Errorf("%s:%d:%d: %s", d.path, line, column, fmt.Sprintf(format, args...))
+	pos := safehcl.Position(d.src, at)
+	return fmt.Errorf("%s:%d:%d: %s", d.path, pos.Line, pos.Column, fmt.Sprintf(format, args...))
 }

@@ -1,7 +1,6 @@
 package tfvars
 
 import (
-	"bytes"
 	"cmp"
 	"slices"
 	"strconv"
@@ -9,20 +8,14 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
+
+	"github.com/rotatord/rotatord/internal/safehcl"
 )
 
 func (d *document) parseHCL() (*node, error) {
-	screened, err := screen(d)
-	if err != nil {
-		return nil, err
-	}
-	file, diags := hclsyntax.ParseConfig(screened, d.path, hcl.InitialPos)
+	file, diags := safehcl.SkimConfig(d.src, d.path)
 	if diags.HasErrors() {
-		first, at := diags[0], 0
-		if first.Subject != nil {
-			at = first.Subject.Start.Byte
-		}
-		return nil, d.syntaxError(at, first.Summary+". "+first.Detail)
+		return nil, d.rejected(diags)
 	}
 	body := file.Body.(*hclsyntax.Body)
 	if len(body.Blocks) > 0 {
@@ -30,7 +23,7 @@ func (d *document) parseHCL() (*node, error) {
 		return nil, d.errorf(block.TypeRange.Start.Byte, "%s is a block, and a variable file holds only NAME = VALUE", block.Type)
 	}
 
-	tree := hclTree{src: d.src, screened: screened}
+	tree := hclTree{src: d.src}
 	root := &node{span: span{0, len(d.src)}, kind: mapKind}
 	for name, attr := range body.Attributes {
 		root.entries = append(root.entries, entry{
@@ -44,7 +37,7 @@ func (d *document) parseHCL() (*node, error) {
 func spanOf(r hcl.Range) span { return span{r.Start.Byte, r.End.Byte} }
 
 // hclTree turns expressions into nodes. It evaluates nothing but literals.
-type hclTree struct{ src, screened []byte }
+type hclTree struct{ src []byte }
 
 func (t hclTree) node(expr hclsyntax.Expression) *node {
 	n := &node{span: spanOf(expr.Range())}
@@ -57,7 +50,7 @@ func (t hclTree) node(expr hclsyntax.Expression) *node {
 		}
 	case *hclsyntax.TemplateExpr:
 		written := t.src[n.start:n.end]
-		if written[0] != '"' || !expr.IsStringLiteral() || !bytes.Equal(written, t.screened[n.start:n.end]) {
+		if written[0] != '"' || !expr.IsStringLiteral() || len(written) > safehcl.LongText {
 			break
 		}
 		if value := expr.Parts[0].(*hclsyntax.LiteralValueExpr).Val; value.Type() == cty.String {

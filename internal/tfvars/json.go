@@ -2,20 +2,23 @@ package tfvars
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 
 	"github.com/zclconf/go-cty/cty"
+
+	"github.com/rotatord/rotatord/internal/safehcl"
 )
 
 func (d *document) parseJSON() (*node, error) {
+	if diags := safehcl.ScreenJSON(d.src, d.path); diags.HasErrors() {
+		return nil, d.rejected(diags)
+	}
 	body := bytes.TrimPrefix(d.src, []byte(bom))
 	t := jsonTree{document: d, base: len(d.src) - len(body), decoder: json.NewDecoder(bytes.NewReader(body))}
 	t.decoder.UseNumber()
-	root, err := t.node(0)
-	if t.refusal != nil {
-		return nil, t.refusal
-	}
+	root, err := t.node()
 	if err != nil || len(bytes.Trim(d.src[root.end:], blanks)) > 0 {
 		return nil, t.explain(body)
 	}
@@ -28,8 +31,7 @@ func (d *document) parseJSON() (*node, error) {
 type jsonTree struct {
 	*document
 	decoder *json.Decoder
-	base    int   // where the decoder's input starts in the file
-	refusal error // of well-formed JSON
+	base    int // where the decoder's input starts in the file
 }
 
 // explain reads the file again, since only Unmarshal knows where a fault is.
@@ -39,12 +41,13 @@ func (t *jsonTree) explain(body []byte) error {
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		at = max(0, int(syntax.Offset)-1)
 	}
-	return t.syntaxError(t.base+at, "not valid JSON: "+err.Error())
+	at = min(t.base+at, len(t.src))
+	return t.errorf(at, "%s", cmp.Or(safehcl.Lookalike(t.src[at:]), "not valid JSON: "+err.Error()))
 }
 
 func (t *jsonTree) offset() int { return t.base + int(t.decoder.InputOffset()) }
 
-func (t *jsonTree) node(depth int) (*node, error) {
+func (t *jsonTree) node() (*node, error) {
 	n := &node{span: span{start: skip(t.src, t.offset(), blanks+",:")}}
 	token, err := t.decoder.Token()
 	if err != nil {
@@ -56,14 +59,10 @@ func (t *jsonTree) node(depth int) (*node, error) {
 	case string:
 		n.kind, n.text = stringKind, cty.NormalizeString(token)
 	case json.Delim:
-		if depth > maxDepth {
-			t.refusal = t.tooDeep(n.start)
-			return nil, t.refusal
-		}
 		if token == '{' {
 			n.kind = mapKind
 		}
-		if err := t.contents(n, depth+1); err != nil {
+		if err := t.contents(n); err != nil {
 			return nil, err
 		}
 	}
@@ -72,16 +71,16 @@ func (t *jsonTree) node(depth int) (*node, error) {
 }
 
 // contents reads an object or an array up to and including its closing bracket.
-func (t *jsonTree) contents(n *node, depth int) error {
+func (t *jsonTree) contents(n *node) error {
 	for t.decoder.More() {
-		first, err := t.node(depth)
+		first, err := t.node()
 		if err != nil {
 			return err
 		}
 		if n.kind != mapKind {
 			continue
 		}
-		value, err := t.node(depth)
+		value, err := t.node()
 		if err != nil {
 			return err
 		}

@@ -8,6 +8,8 @@ import (
 
 	"github.com/hashicorp/hcl/v2/hclwrite"
 	"github.com/zclconf/go-cty/cty"
+
+	"github.com/rotatord/rotatord/internal/plain"
 )
 
 const (
@@ -114,7 +116,7 @@ func (l layout) quote(s string) string {
 	if l.json {
 		// Terraform reads no templates in JSON variable files, so ${ needs no escape.
 		quoted, _ := json.Marshal(s) // a string always encodes
-		return string(quoted)
+		return plain.Line(string(quoted))
 	}
 	return string(hclwrite.TokensForValue(cty.StringVal(s)).Bytes())
 }

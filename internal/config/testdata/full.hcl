@@ -13,6 +13,8 @@ store "s3" {
   bucket         = "ops"
   prefix         = "rotatord/"
   use_path_style = true
+  encrypt        = true
+  kms_key_id     = "alias/ops"
   lease          = "90s"
   aws { profile = "ops" }
 }
@@ -40,6 +42,7 @@ fleet "db" {
     allow_changes      = ["terraform_data.notify[*]"]
     disposable_devices = ["/dev/sdb", "instance-store"]
     apply_timeout      = "1h"
+    plan_timeout       = "2h"
   }
   tfvars {
     file = "env/prod.tfvars"
