@@ -27,6 +27,8 @@ type fakeS3 struct {
 	objects map[string][]byte
 	// lose is how many writes succeed and still answer with an error.
 	lose int
+	// demands is the encryption and the key without which the bucket's policy denies a write.
+	demands [2]string
 }
 
 func newFakeS3(t *testing.T) *fakeS3 {
@@ -56,6 +58,8 @@ func (s *fakeS3) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case r.Method == http.MethodGet:
 		w.Header().Set("ETag", etag)
 		_, _ = w.Write(content)
+	case s.demands != [2]string{r.Header.Get("X-Amz-Server-Side-Encryption"), r.Header.Get("X-Amz-Server-Side-Encryption-Aws-Kms-Key-Id")}:
+		fail(http.StatusForbidden, "AccessDenied")
 	case err != nil || r.Method != http.MethodPut || match == "" && noneMatch != "*":
 		fail(http.StatusBadRequest, "OnlyConditionalWritesAreExpected")
 	case exists && match != etag:
@@ -69,13 +73,16 @@ func (s *fakeS3) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func (s *fakeS3) open(t *testing.T, bucket string) *journal.Store {
+func (s *fakeS3) open(t *testing.T, bucket string, adjust ...func(*config.S3Store)) *journal.Store {
 	cfg := aws.Config{
 		Region: "us-east-1", BaseEndpoint: &s.url,
 		Credentials: credentials.NewStaticCredentialsProvider("dummy", "dummy", ""),
 		Retryer:     func() aws.Retryer { return retry.AddWithMaxBackoffDelay(retry.NewStandard(), time.Millisecond) },
 	}
 	settings := config.S3Store{Bucket: bucket, Prefix: "/team/", UsePathStyle: true, Lease: 6 * time.Second}
+	for _, change := range adjust {
+		change(&settings)
+	}
 	return must(s3store.Open(cfg, settings, t.TempDir()))
 }
 
@@ -97,4 +104,29 @@ func TestS3RecognisesAWriteWhoseAnswerWasLost(t *testing.T) {
 func TestAMissingBucketIsNotAnEmptyJournal(t *testing.T) {
 	_, err := newFakeS3(t).open(t, "typo").Fleet("db").Load(t.Context())
 	contains(t, fmt.Sprint(err), "s3://typo/team/fleets/db/rotation.json", "create the bucket")
+}
+
+func TestEveryWriteAsksForTheEncryptionThatIsSet(t *testing.T) {
+	for _, tt := range []struct {
+		demands    [2]string
+		wrong, fit config.S3Store
+		hint       string
+	}{
+		{[2]string{"AES256"}, config.S3Store{}, config.S3Store{Encrypt: true}, "set encrypt = true or kms_key_id"},
+		{[2]string{"aws:kms", "key-1"}, config.S3Store{Encrypt: true}, config.S3Store{KMSKeyID: "key-1"}, "set kms_key_id"},
+		{[2]string{"aws:kms", "key-1"}, config.S3Store{KMSKeyID: "key-2"}, config.S3Store{KMSKeyID: "key-1"}, "kms:GenerateDataKey"},
+	} {
+		s3 := newFakeS3(t)
+		s3.demands = tt.demands
+		open := func(with config.S3Store) *journal.Store {
+			return s3.open(t, "ops", func(s *config.S3Store) { s.Encrypt, s.KMSKeyID = with.Encrypt, with.KMSKeyID })
+		}
+		_, err := open(tt.wrong).Lock(t.Context(), "state", "a")
+		contains(t, fmt.Sprint(err), "AccessDenied", tt.hint)
+
+		store := open(tt.fit)
+		lease := must(store.Lock(t.Context(), "state", "a"))
+		ok(t, store.Fleet("db").Save(lease.Context(), &journal.Rotation{ID: "r1"}))
+		ok(t, lease.Release())
+	}
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 	"github.com/aws/smithy-go"
 
 	"github.com/rotatord/rotatord/internal/config"
@@ -31,12 +32,20 @@ func Open(cfg aws.Config, settings config.S3Store, stateDir string) (*journal.St
 		o.DisableLogOutputChecksumValidationSkipped = true // it would write to the terminal
 	})
 	b := &bucket{client: client, name: settings.Bucket, prefix: strings.Trim(settings.Prefix, "/")}
+	switch {
+	case settings.KMSKeyID != "":
+		b.encryption, b.kmsKey = types.ServerSideEncryptionAwsKms, &settings.KMSKeyID
+	case settings.Encrypt:
+		b.encryption = types.ServerSideEncryptionAes256
+	}
 	return journal.OpenShared(b, settings.Lease, stateDir)
 }
 
 type bucket struct {
 	client       *s3.Client
 	name, prefix string
+	encryption   types.ServerSideEncryption // empty: the bucket's default
+	kmsKey       *string
 }
 
 func (b *bucket) key(name string) string  { return path.Join(b.prefix, name) }
@@ -50,7 +59,7 @@ func (b *bucket) Get(ctx context.Context, name string) ([]byte, journal.Version,
 		return nil, "", nil
 	}
 	if err != nil {
-		return nil, "", explain(err)
+		return nil, "", explain(err, readNeeds)
 	}
 	content, err := io.ReadAll(out.Body)
 	if err := errors.Join(err, out.Body.Close()); err != nil {
@@ -68,6 +77,7 @@ func (b *bucket) Put(ctx context.Context, name string, content []byte, replaces 
 	in := &s3.PutObjectInput{
 		Bucket: &b.name, Key: new(b.key(name)),
 		Body: bytes.NewReader(content), ContentType: new("application/json"),
+		ServerSideEncryption: b.encryption, SSEKMSKeyId: b.kmsKey,
 	}
 	if replaces == "" {
 		in.IfNoneMatch = new("*")
@@ -80,7 +90,21 @@ func (b *bucket) Put(ctx context.Context, name string, content []byte, replaces 
 	case "PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey":
 		return journal.ErrConflict
 	}
-	return explain(err)
+	return explain(err, b.writeNeeds())
+}
+
+const readNeeds = "reading needs s3:GetObject on the store's prefix, s3:ListBucket on the bucket, and kms:Decrypt if a KMS key encrypts it"
+
+// writeNeeds lists the causes of a denied write, which S3 does not tell apart.
+func (b *bucket) writeNeeds() string {
+	const put = "writing needs s3:PutObject on the store's prefix"
+	switch b.encryption {
+	case types.ServerSideEncryptionAwsKms:
+		return put + ", and kms:GenerateDataKey and kms:Decrypt on the key; if the bucket's policy demands a certain key, kms_key_id must be its ARN, and if it demands AES256, set encrypt = true instead"
+	case types.ServerSideEncryptionAes256:
+		return put + "; encrypt = true asks for AES256, so if the bucket's policy demands a KMS key, set kms_key_id in the store block"
+	}
+	return put + ", and kms:GenerateDataKey if the bucket's default is a KMS key; if its policy demands an encryption header, set encrypt = true or kms_key_id in the store block"
 }
 
 func code(err error) string {
@@ -90,16 +114,18 @@ func code(err error) string {
 	return ""
 }
 
-func explain(err error) error {
+func explain(err error, needs string) error {
 	switch code(err) {
 	case "AccessDenied":
-		return fmt.Errorf("%w; the store needs s3:GetObject and s3:PutObject on its prefix, and s3:ListBucket on the bucket", err)
+		return fmt.Errorf("%w; %s", err, needs)
+	case "KMS.NotFoundException", "KMS.DisabledException", "KMS.KMSInvalidStateException":
+		return fmt.Errorf("%w; the key, which is kms_key_id or the bucket's default, must be enabled and in the bucket's region", err)
 	case "NoSuchBucket":
 		return fmt.Errorf("%w; create the bucket, or correct its name in the store block", err)
 	case "PermanentRedirect", "AuthorizationHeaderMalformed":
 		return fmt.Errorf("%w; give the bucket's region in the store's aws block", err)
 	case "NotImplemented":
-		return fmt.Errorf("%w; the store needs a server that supports If-Match and If-None-Match on PutObject", err)
+		return fmt.Errorf("%w; the store needs a server that supports If-Match and If-None-Match on PutObject, and encryption if the store block asks for it", err)
 	}
 	return err
 }
