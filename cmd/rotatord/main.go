@@ -10,13 +10,12 @@ import (
 	"path/filepath"
 	"syscall"
 
-	"github.com/rotatord/rotatord/internal/crash"
 	"github.com/rotatord/rotatord/internal/rotation"
 	"github.com/rotatord/rotatord/internal/term"
 )
 
 func main() {
-	crash.Prepare()
+	abortOnCrash()
 	// A closed stdout must not kill a rotation. The signal is caught rather than
 	// ignored, because Terraform and the hooks would inherit the ignoring.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)

@@ -1,6 +1,6 @@
 //go:build !linux
 
-package crash
+package main
 
 // forbidDumps leaves it to the limit, which only Linux can ignore.
 func forbidDumps() {}
