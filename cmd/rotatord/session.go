@@ -19,8 +19,8 @@ import (
 	"github.com/rotatord/rotatord/internal/guard"
 	"github.com/rotatord/rotatord/internal/journal"
 	"github.com/rotatord/rotatord/internal/rotation"
+	"github.com/rotatord/rotatord/internal/shell"
 	"github.com/rotatord/rotatord/internal/term"
-	"github.com/rotatord/rotatord/internal/terraform"
 )
 
 // session is what a command works with: its fleets, and either a daemon or the
@@ -61,7 +61,7 @@ func (o *options) choose(args []string) (*session, error) {
 		logOutput: &switchboard{to: os.Stderr},
 	}
 	if o.config != "" {
-		s.out.Flags = terraform.ShellLine("--config", o.config)
+		s.out.Flags = shell.Line("--config", o.config)
 		s.errs.Flags = s.out.Flags
 	}
 	s.log = o.logger(s.logOutput, zap.WarnLevel)

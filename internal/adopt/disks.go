@@ -9,7 +9,7 @@ import (
 
 	"github.com/rotatord/rotatord/internal/guard"
 	"github.com/rotatord/rotatord/internal/inventory"
-	"github.com/rotatord/rotatord/internal/terraform"
+	"github.com/rotatord/rotatord/internal/shell"
 )
 
 const inlineDisk = "ebs_block_device"
@@ -251,7 +251,7 @@ func (d *decision) explainDeletion(f *fleet) {
 		var mappings []string
 		for _, disk := range m.Disks {
 			if disk.DeleteOnTermination && (d.managed[disk.VolumeID] || hasInline) {
-				mappings = append(mappings, terraform.ShellLine("DeviceName="+disk.Device+",Ebs={DeleteOnTermination=false}"))
+				mappings = append(mappings, shell.Line("DeviceName="+disk.Device+",Ebs={DeleteOnTermination=false}"))
 			}
 		}
 		if len(mappings) == 0 {
@@ -259,9 +259,9 @@ func (d *decision) explainDeletion(f *fleet) {
 		}
 		commands.WriteString("aws ec2 modify-instance-attribute")
 		if region := m.region(); region != "" {
-			commands.WriteString(" --region " + terraform.ShellLine(region))
+			commands.WriteString(" --region " + shell.Line(region))
 		}
-		fmt.Fprintf(&commands, " --instance-id %s --block-device-mappings %s\n", terraform.ShellLine(m.ID), strings.Join(mappings, " "))
+		fmt.Fprintf(&commands, " --instance-id %s --block-device-mappings %s\n", shell.Line(m.ID), strings.Join(mappings, " "))
 	}
 	if commands.Len() > 0 {
 		d.note(instance.block, Note{

@@ -14,6 +14,7 @@ import (
 
 	"github.com/rotatord/rotatord/internal/config"
 	"github.com/rotatord/rotatord/internal/guard"
+	"github.com/rotatord/rotatord/internal/shell"
 	"github.com/rotatord/rotatord/internal/terraform"
 )
 
@@ -203,13 +204,13 @@ func nextSteps(tf *terraform.Runner, r Report, c Choices) []string {
 	}
 	imports := filepath.Join(r.Dir, importsFile)
 	if _, err := os.Stat(imports); err == nil || slices.ContainsFunc(r.Changes, func(c Change) bool { return c.absolute == imports }) {
-		steps = append(steps, terraform.ShellLine("rm", imports))
+		steps = append(steps, shell.Line("rm", imports))
 	}
 	var flag []string
 	if here, err := os.Getwd(); err != nil || c.Settings != filepath.Join(resolved(here), settingsFile) {
 		flag = []string{"--config", c.Settings}
 	}
 	return append(steps,
-		terraform.ShellLine(slices.Concat([]string{"rotatord", "check"}, flag)...),
-		terraform.ShellLine(slices.Concat([]string{"rotate", "now", r.Fleets[0].Name, "--batches", "1"}, flag)...))
+		shell.Line(slices.Concat([]string{"rotatord", "check"}, flag)...),
+		shell.Line(slices.Concat([]string{"rotate", "now", r.Fleets[0].Name, "--batches", "1"}, flag)...))
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/rotatord/rotatord/internal/config"
 	"github.com/rotatord/rotatord/internal/guard"
 	"github.com/rotatord/rotatord/internal/inventory"
-	"github.com/rotatord/rotatord/internal/terraform"
+	"github.com/rotatord/rotatord/internal/shell"
 	"github.com/rotatord/rotatord/internal/tfvars"
 )
 
@@ -115,7 +115,7 @@ func (d *decision) imageOf(f *fleet, name string) config.Image {
 		command = append(command, "--region", region)
 	}
 	d.note(block{}, Note{
-		Name: "image-source", Required: true, Address: f.resource, File: d.relative(d.Settings), Fix: terraform.ShellLine(command...) + "\n",
+		Name: "image-source", Required: true, Address: f.resource, File: d.relative(d.Settings), Fix: shell.Line(command...) + "\n",
 		Text: "The source does not say where new AMIs come from. Put your own ssm_parameter, or owners and name, in the image block of fleet " +
 			quote(name) + ". Or create the parameter that it names now, and have your image builds update it.",
 	})

@@ -84,6 +84,8 @@ func (a *App) newRunner(f config.Fleet, env []string) (*terraform.Runner, error)
 		Settings: f.Terraform,
 		Vars:     varsFile(f),
 		Env:      env,
+		AWS:      f.AWS,
+		StateDir: a.settings.StateDir,
 		Log:      a.log.With(zap.String("fleet", f.Name)),
 	})
 }
@@ -132,6 +134,6 @@ func (e localStateError) Finding() guard.Finding {
 	return guard.Finding{
 		Name:  guard.LocalState,
 		Cause: fmt.Sprintf("the store is in S3, but the Terraform state of %s is a local file, so a host that took over a rotation would act on a state of its own", e.dir),
-		Fix:   "Move the state to a remote backend, or remove the store block",
+		Fix:   "Move the state to a remote backend, or remove the store block once no fleet has a rotation open",
 	}
 }

@@ -7,7 +7,7 @@ import (
 	"strconv"
 
 	"github.com/rotatord/rotatord/internal/guard"
-	"github.com/rotatord/rotatord/internal/terraform"
+	"github.com/rotatord/rotatord/internal/shell"
 )
 
 // unmanagedDisks finds the disks that no attachment would bring to the new instance.
@@ -52,7 +52,7 @@ func (f *facts) inlineDisk(m *member, device string) guard.Finding {
 		Cause: fmt.Sprintf("the disk at %s is an inline ebs_block_device, so a new instance gets an empty one, and the data is deleted or left behind", device),
 		Fix: "Move it out to an aws_ebs_volume and an aws_volume_attachment, which replaces nothing; " +
 			"or, if it holds nothing of value, list it in disposable_devices",
-		Snippet: terraform.ShellLine("rotatord", "adopt", f.settings.Terraform.Dir),
+		Snippet: shell.Line("rotatord", "adopt", f.settings.Terraform.Dir),
 	}
 	if registryCall(m.block) != nil {
 		finding.Fix = "Remove ebs_block_device from the module call, and in the same apply import each disk beside it " +
@@ -87,7 +87,7 @@ func (f *facts) keepCommand(instanceID, device string) string {
 		words = append(words, "--profile", profile)
 	}
 	mapping := fmt.Sprintf(`[{"DeviceName":%q,"Ebs":{"DeleteOnTermination":false}}]`, device)
-	return terraform.ShellLine(append(words, "--block-device-mappings", mapping, "--instance-id", instanceID)...)
+	return shell.Line(append(words, "--block-device-mappings", mapping, "--instance-id", instanceID)...)
 }
 
 func (f *facts) instanceStorage(m *member) []guard.Finding {

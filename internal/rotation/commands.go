@@ -2,11 +2,9 @@ package rotation
 
 import (
 	"strconv"
-	"strings"
-
-	"mvdan.cc/sh/v3/syntax"
 
 	"github.com/rotatord/rotatord/internal/journal"
+	"github.com/rotatord/rotatord/internal/shell"
 )
 
 // nextCommand returns what a person would run after an outcome. Where that is
@@ -54,8 +52,7 @@ func command(verb Verb, fleet string, req Request) string {
 		words = append(words, "--ami", req.AMI)
 	}
 	for _, key := range req.Members {
-		quoted, _ := syntax.Quote(key, syntax.LangBash) // only a NUL fails, which no argument can hold
-		words = append(words, "--member", quoted)
+		words = append(words, "--member", key)
 	}
 	if req.Batches != nil {
 		words = append(words, "--batches", strconv.Itoa(*req.Batches))
@@ -63,5 +60,5 @@ func command(verb Verb, fleet string, req Request) string {
 	if req.Anytime {
 		words = append(words, "--anytime")
 	}
-	return strings.Join(words, " ")
+	return shell.Line(words...)
 }

@@ -98,6 +98,7 @@ func (e *Engine) Run(ctx context.Context, req Request) event.Event {
 func (r *run) drive(ctx context.Context) result {
 	defer r.dropPlan()
 	r.Terraform.OnLock(func(id string) { r.noteLock(ctx, id) })
+	r.Terraform.OnWarning(r.warn)
 
 	if res, err := r.admit(ctx); err != nil {
 		return r.stumble(ctx, err)

@@ -29,6 +29,8 @@ type Terraform interface {
 	Plan(ctx context.Context, req PlanRequest) (SavedPlan, error)
 	// Apply gives up with ErrApplyTimeout, and reports an unsaved state as *UnsavedStateError.
 	Apply(ctx context.Context, plan SavedPlan) error
+	// OnWarning names a function that hears what an apply warns of, before Apply returns.
+	OnWarning(func(text string))
 	// Discard removes a plan's files, which hold secrets.
 	Discard(plan SavedPlan)
 	// Move and Forget are `state mv` and `state rm`.
@@ -70,10 +72,20 @@ func (e *LockedError) Error() string {
 
 // UnsavedStateError means that Terraform left its state in File, as it could
 // not write it to the backend. Every call gives it for as long as the file exists.
-type UnsavedStateError struct{ File, Push string }
+type UnsavedStateError struct {
+	File string
+	// Push is the command that pushes File, and removes it only if that worked.
+	Push string
+	// Risk says why File may not last. It is empty if it will.
+	Risk string
+}
 
 func (e *UnsavedStateError) Error() string {
-	return fmt.Sprintf("Terraform could not save its state, and left it in %s; run `%s`, then remove the file", e.File, e.Push)
+	text := fmt.Sprintf("Terraform could not save its state, and the only copy is %s; once the backend works again, run `%s`", e.File, e.Push)
+	if e.Risk != "" {
+		text += ". " + e.Risk
+	}
+	return text
 }
 
 // Cloud acts on EC2 and its load balancers. No call waits for its effect, and

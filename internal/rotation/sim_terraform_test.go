@@ -379,6 +379,8 @@ func (w *world) Forget(ctx context.Context, addresses []string) error {
 	return w.editState(ctx, "rm", addresses, func() {})
 }
 
+func (w *world) OnWarning(func(string)) {}
+
 func (w *world) OnLock(hear func(string)) { w.onLock = hear }
 
 func (w *world) Unlock(ctx context.Context, id string) error {

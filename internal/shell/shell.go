@@ -2,23 +2,43 @@
 package shell
 
 import (
+	"fmt"
 	"os"
 	"os/user"
 	"strconv"
 	"strings"
+
+	"github.com/rotatord/rotatord/internal/plain"
 )
 
-// Line joins words so that a POSIX shell reads back the same words.
+// Line joins words so that a shell reads back the same words.
 func Line(words ...string) string {
-	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,:/@%"
 	quoted := make([]string, len(words))
 	for i, word := range words {
-		if word == "" || strings.Trim(word, plain) != "" {
-			word = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-		}
-		quoted[i] = word
+		quoted[i] = quote(word)
 	}
 	return strings.Join(quoted, " ")
+}
+
+// quote spells out what would not reach the reader as it is: a control
+// character, or a backtick, which ends a command within a message.
+func quote(word string) string {
+	const bare = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,:/@%"
+	switch {
+	case word != "" && strings.Trim(word, bare) == "":
+		return word
+	case plain.Line(word) == word && !strings.Contains(word, "`"):
+		return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+	}
+	var spelled strings.Builder
+	for _, b := range []byte(word) {
+		if strings.IndexByte(bare, b) >= 0 {
+			spelled.WriteByte(b)
+		} else {
+			fmt.Fprintf(&spelled, `\%03o`, b)
+		}
+	}
+	return "$'" + spelled.String() + "'"
 }
 
 // Command returns a line that runs a program as this process would, with env's

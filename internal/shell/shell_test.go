@@ -7,11 +7,14 @@ import (
 )
 
 func TestACommandSurvivesAShell(t *testing.T) {
-	words := []string{"plain", "", "two words", `a["it's"]`, "$HOME `id` *", "a;b", "~", "x\ny"}
+	words := []string{"plain", "", "two words", `a["it's"]`, "$HOME `id` *", "a;b", "~", "x\ny", "\x1b[2J7\u202e", "it's!"}
 	line := commandAs("", []string{"A=it's = $x"}, append([]string{"sh", "-c", `printf '%s|' "$A" "$@"`, "sh"}, words...))
-	out, err := exec.Command("/bin/sh", "-c", line).Output()
+	out, err := exec.Command("bash", "-c", line).Output()
 	if want := "it's = $x|" + strings.Join(words, "|") + "|"; err != nil || string(out) != want {
 		t.Errorf("got %q (%v), want %q", out, err, want)
+	}
+	if strings.ContainsAny(line, "`\n\x1b\u202e") {
+		t.Errorf("%q would not be shown as it is", line)
 	}
 }
 

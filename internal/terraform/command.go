@@ -28,8 +28,7 @@ type command struct {
 	// locks turns on the log that names the state lock.
 	locks bool
 	// data receives standard output. Without it, that is read as -json messages.
-	data    func(io.Reader)
-	timeout time.Duration
+	data func(io.Reader)
 }
 
 // into collects a command's output. What is cut short fails to parse.
@@ -47,13 +46,17 @@ func (e *commandError) Error() string {
 	const most = 5
 	var reasons []string
 	for _, d := range e.diagnostics[:min(most, len(e.diagnostics))] {
-		parts := slices.DeleteFunc([]string{d.Address, d.Summary, d.Detail}, func(s string) bool { return s == "" })
-		reasons = append(reasons, strings.Join(strings.Fields(strings.Join(parts, ": ")), " "))
+		reasons = append(reasons, oneLine(d.Address, d.Summary, d.Detail))
 	}
 	if more := len(e.diagnostics) - most; more > 0 {
 		reasons = append(reasons, fmt.Sprintf("and %d more", more))
 	}
 	return fmt.Sprintf("terraform %s failed: %s", e.name, strings.Join(reasons, "; "))
+}
+
+func oneLine(parts ...string) string {
+	parts = slices.DeleteFunc(parts, func(s string) bool { return s == "" })
+	return strings.Join(strings.Fields(strings.Join(parts, ": ")), " ")
 }
 
 // run runs a command, unless a state is waiting to be pushed: whatever
@@ -72,7 +75,11 @@ func (r *Runner) run(ctx context.Context, c command) (*messages, error) {
 	if c.locks && stderr.onLock != nil {
 		cmd.Env = append(slices.Clip(r.env), "TF_LOG_CORE=INFO")
 	}
-	p := process{cmd: cmd, stdout: eachLine(said.read), stderr: eachLine(stderr.read), timeout: c.timeout, grace: r.grace}
+	p := process{cmd: cmd, stdout: eachLine(said.read), stderr: eachLine(stderr.read), timeout: r.settings.ApplyTimeout, grace: r.grace}
+	if c.name != "apply" {
+		// It has no launch to record, only a lock to free.
+		p.timeout, p.grace = r.settings.PlanTimeout, r.grace/4
+	}
 	if c.data != nil {
 		p.stdout = c.data
 	}
@@ -80,19 +87,28 @@ func (r *Runner) run(ctx context.Context, c command) (*messages, error) {
 	started := time.Now()
 	timedOut, err := p.run(ctx)
 	r.log.Debug("ran terraform", zap.String("command", c.name), zap.Duration("took", time.Since(started)), zap.Bool("ok", err == nil))
+	if c.name == "apply" {
+		// Last, so that no reader can delay the rescue of a state.
+		defer r.warn(said.warnings)
+	}
 	if err == nil {
 		return said, nil
 	}
 
 	if said.state != nil {
-		r.keepState(said.state)
+		if err := r.rescue(ctx, said.state); err != nil {
+			return nil, err
+		}
 	}
 	if unsaved := r.unsavedState(); unsaved != nil {
 		return nil, unsaved
 	}
 	switch {
+	case timedOut && ctx.Err() == nil && c.name == "apply":
+		return nil, fmt.Errorf("%w of %s", rotation.ErrApplyTimeout, p.timeout)
 	case timedOut && ctx.Err() == nil:
-		return nil, fmt.Errorf("%w of %s", rotation.ErrApplyTimeout, c.timeout)
+		return nil, fmt.Errorf("terraform %s was stopped after %s; look for a backend, provider or data source that does not answer, "+
+			"or raise plan_timeout in the terraform block", c.name, p.timeout)
 	case !exitedByItself(err):
 		return nil, fmt.Errorf("terraform %s: %w", c.name, err)
 	case len(said.errors) > 0:

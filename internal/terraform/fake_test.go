@@ -32,6 +32,7 @@ func newFake(t *testing.T, cases string, adjust ...func(*Options)) *fake {
 	f := &fake{t: t, logs: logs, options: Options{
 		Settings: config.Terraform{Dir: dir, Binary: filepath.Join(tools, "terraform")},
 		Vars:     tfvars.File{Path: filepath.Join(dir, "terraform.tfvars"), New: "ami_new", Old: "ami_old"},
+		StateDir: filepath.Join(tools, "state dir"),
 		TempDir:  filepath.Join(tools, "plans"),
 		Log:      zap.New(core),
 	}}

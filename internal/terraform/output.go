@@ -17,8 +17,8 @@ type messages struct {
 	log  *zap.Logger
 	tofu bool
 	// terraform is the release that spoke, unless it was OpenTofu.
-	terraform string
-	errors    []guard.Diagnostic
+	terraform        string
+	errors, warnings []guard.Diagnostic
 	// state is printed as a last resort, when it could be written nowhere.
 	state []byte
 	// summed: a plan has reached its summary. changes: it may change something.
@@ -79,6 +79,8 @@ func (m *messages) read(line []byte) {
 		m.errors = append(m.errors, guard.Diagnostic{
 			Summary: d.Summary, Detail: d.Detail, Address: d.Address, File: d.Range.Filename, Line: d.Range.Start.Line,
 		})
+	case d.Severity == tfjson.DiagnosticSeverityWarning:
+		m.warnings = append(m.warnings, guard.Diagnostic{Summary: d.Summary, Detail: d.Detail, Address: d.Address})
 	case msg.Type == "apply_start", msg.Type == "apply_complete", msg.Type == "apply_errored":
 		// Not the message's own text: it shows ids, and some resources' ids are secrets.
 		m.log.Debug("terraform progress", zap.String("event", msg.Type),

@@ -139,7 +139,7 @@ func (r *Runner) Apply(ctx context.Context, plan rotation.SavedPlan) error {
 		return errors.New("cannot apply a plan that was rehearsed, discarded or applied already")
 	}
 	args := slices.Concat([]string{"-json", "-input=false", lockTimeout}, folder.applyArgs, []string{folder.planFile()})
-	_, err := r.run(ctx, command{name: "apply", args: args, locks: true, timeout: r.settings.ApplyTimeout})
+	_, err := r.run(ctx, command{name: "apply", args: args, locks: true})
 	if _, locked := errors.AsType[*rotation.LockedError](err); !locked {
 		r.Discard(plan)
 	}

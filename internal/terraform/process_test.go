@@ -3,6 +3,7 @@ package terraform
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"os/exec"
@@ -91,5 +92,21 @@ func TestApplyTimeout(t *testing.T) {
 			}
 			awaitGone(t, f.awaitPIDs())
 		})
+	}
+}
+
+func TestEveryOtherCommandHasADeadlineToo(t *testing.T) {
+	f := newFake(t, "*) exec sleep 3600 ;;", func(o *Options) { o.Settings.PlanTimeout = 50 * time.Millisecond })
+	f.grace = time.Second
+	f.useS3()
+	ctx := t.Context()
+	_, planErr := f.Plan(ctx, rotation.PlanRequest{})
+	_, stateErr := f.State(ctx)
+	for name, err := range map[string]error{
+		"plan": planErr, "state pull": stateErr, "state mv": f.Move(ctx, "a.b", "a.c"), "force-unlock": f.Unlock(ctx, "id"), "init": f.EnsureInit(ctx),
+	} {
+		if text := fmt.Sprint(err); !strings.HasPrefix(text, "terraform "+name+" was stopped after 50ms") || !strings.Contains(text, "plan_timeout") {
+			t.Errorf("%s gives %v", name, err)
+		}
 	}
 }

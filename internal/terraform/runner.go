@@ -9,6 +9,7 @@
 package terraform
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -41,6 +42,10 @@ type Options struct {
 	// Env is added to the process's own environment. Later entries win, and an
 	// empty value unsets the variable.
 	Env []string
+	// AWS is what Env stands for. Commands for a person name this, as Env holds a secret.
+	AWS config.AWS
+	// StateDir takes a state that Terraform could save nowhere. Only a Runner that applies needs one.
+	StateDir string
 	// TempDir holds plan files while they are in use. Empty means the system's.
 	TempDir string
 	Log     *zap.Logger
@@ -52,27 +57,36 @@ type Runner struct {
 	settings config.Terraform // with Binary a path, and Workspace set
 	vars     tfvars.File
 	env      []string
+	aws      config.AWS
 	dataDir  string // .terraform, unless TF_DATA_DIR moves it
+	stateDir string
 	tempDir  string
 	log      *zap.Logger
 	grace    time.Duration
 
-	mu     sync.Mutex
-	onLock func(id string)
-	plans  map[string]*planFolder // by handle
-	rescue rescue
+	mu        sync.Mutex
+	onLock    func(id string)
+	plans     map[string]*planFolder // by handle
+	onWarning func(text string)
+	warned    map[string]bool
 }
 
 var _ rotation.Terraform = (*Runner)(nil)
 
 // New finds the binary, and removes the plan files that a killed run left behind.
 func New(o Options) (*Runner, error) {
-	r := &Runner{settings: o.Settings, vars: o.Vars, log: o.Log, grace: interruptGrace, plans: map[string]*planFolder{}}
+	r := &Runner{
+		settings: o.Settings, vars: o.Vars, aws: o.AWS, log: o.Log, grace: interruptGrace,
+		plans: map[string]*planFolder{}, warned: map[string]bool{},
+	}
 	if r.log == nil {
 		r.log = zap.NewNop()
 	}
 	if r.settings.Workspace == "" {
 		r.settings.Workspace = defaultWorkspace
+	}
+	if r.settings.PlanTimeout == 0 {
+		r.settings.PlanTimeout = config.DefaultPlanTimeout
 	}
 	if o.TempDir == "" {
 		o.TempDir = os.TempDir()
@@ -82,6 +96,7 @@ func New(o Options) (*Runner, error) {
 	if r.tempDir, err = filepath.Abs(o.TempDir); err != nil {
 		return nil, err
 	}
+	r.stateDir = cmp.Or(o.StateDir, r.tempDir)
 	if r.settings.Dir, err = filepath.Abs(o.Settings.Dir); err != nil {
 		return nil, err
 	}
@@ -159,26 +174,4 @@ func (r *Runner) resolve(path string) string {
 		return filepath.Clean(path)
 	}
 	return filepath.Join(r.settings.Dir, path)
-}
-
-// CommandLine returns what a person would type to run Terraform as r does.
-func (r *Runner) CommandLine(args ...string) string {
-	line := ShellLine(append([]string{filepath.Base(r.settings.Binary), "-chdir=" + r.settings.Dir}, args...)...)
-	if r.settings.Workspace != defaultWorkspace {
-		return "TF_WORKSPACE=" + ShellLine(r.settings.Workspace) + " " + line
-	}
-	return line
-}
-
-// ShellLine joins words so that a POSIX shell reads back the same words.
-func ShellLine(words ...string) string {
-	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,:/@%"
-	quoted := make([]string, len(words))
-	for i, word := range words {
-		if word == "" || strings.Trim(word, plain) != "" {
-			word = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-		}
-		quoted[i] = word
-	}
-	return strings.Join(quoted, " ")
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/rotatord/rotatord/internal/guard"
 	"github.com/rotatord/rotatord/internal/rotation"
+	"github.com/rotatord/rotatord/internal/shell"
 	"github.com/rotatord/rotatord/internal/tfvars"
 )
 
@@ -27,15 +28,6 @@ func TestEnvironment(t *testing.T) {
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
-	}
-}
-
-func TestShellLineSurvivesAShell(t *testing.T) {
-	words := []string{"plain", "", "two words", `a["it's"]`, "$HOME `id` *", "a;b", "~", "x\ny"}
-	out, err := exec.Command("/bin/sh", "-c", `printf '%s|' `+ShellLine(words...)).Output()
-	must(t, err)
-	if want := strings.Join(words, "|") + "|"; string(out) != want {
-		t.Errorf("got %q, want %q", out, want)
 	}
 }
 
@@ -162,7 +154,7 @@ func TestRejectedPlan(t *testing.T) {
 	for _, recording := range recordings {
 		recorded, err := filepath.Abs(filepath.Join(recording, "rejected.jsonl"))
 		must(t, err)
-		f := newFake(t, "plan*) cat "+ShellLine(recorded)+"; exit 1 ;;")
+		f := newFake(t, "plan*) cat "+shell.Line(recorded)+"; exit 1 ;;")
 		_, err = f.Plan(t.Context(), rotation.PlanRequest{})
 		rejected, ok := errors.AsType[*guard.PlanError](err)
 		if !ok || len(rejected.Diagnostics) != 2 {
@@ -176,7 +168,7 @@ func TestRejectedPlan(t *testing.T) {
 
 func diagnostic(summary, detail string) string {
 	message := fmt.Sprintf(`{"type":"diagnostic","diagnostic":{"severity":"error","summary":%q,"detail":%q}}`, summary, detail)
-	return `printf '%s\n' ` + ShellLine(message) + "; exit 1"
+	return `printf '%s\n' ` + shell.Line(message) + "; exit 1"
 }
 
 func TestFailuresThatAreNotTheConfigurations(t *testing.T) {
@@ -199,8 +191,8 @@ func TestLocks(t *testing.T) {
 		held   = "Error message: PreconditionFailed\nLock Info:\n  ID:        abc-1\n  Who:       kim@host\n"
 	)
 	log := fmt.Sprintf(logged+logged+logged, "own-1", "Lock", "own-1", "Lock", "other-2", "Unlock")
-	f := newFake(t, `apply*) [ "$TF_LOG_CORE" = INFO ] && printf %s `+ShellLine(log)+" >&2; "+diagnostic("Error acquiring the state lock", held)+" ;;\n"+
-		"state*) printf %s "+ShellLine(log+"\nError: Error acquiring the state lock\n\n"+held)+" >&2; exit 1 ;;")
+	f := newFake(t, `apply*) [ "$TF_LOG_CORE" = INFO ] && printf %s `+shell.Line(log)+" >&2; "+diagnostic("Error acquiring the state lock", held)+" ;;\n"+
+		"state*) printf %s "+shell.Line(log+"\nError: Error acquiring the state lock\n\n"+held)+" >&2; exit 1 ;;")
 	var heard []string
 	f.OnLock(func(id string) { heard = append(heard, id) })
 
@@ -211,47 +203,6 @@ func TestLocks(t *testing.T) {
 	}
 	if !slices.Equal(heard, []string{"own-1", "own-1"}) {
 		t.Errorf("two commands announced %q", heard)
-	}
-}
-
-func TestUnsavedStateStopsEverything(t *testing.T) {
-	const state = `{"version":4,"secret":"hunter2"}`
-	for name, script := range map[string]string{
-		"written": "printf %s '" + state + "' >errored.tfstate",
-		"printed": `echo '{"@message":"Emergency state dump","type":"log","state":` + state + `}'`,
-	} {
-		t.Run(name, func(t *testing.T) {
-			f := newFake(t, "apply*) "+script+"; "+diagnostic("Failed to save state", "")+" ;;", func(o *Options) { o.Settings.Workspace = "prod" })
-			err := f.Apply(t.Context(), f.plan())
-			unsaved, ok := errors.AsType[*rotation.UnsavedStateError](err)
-			if !ok || f.read(unsaved.File) != state || !strings.HasPrefix(unsaved.Push, "TF_WORKSPACE=prod terraform -chdir=") {
-				t.Fatalf("got %v", err)
-			}
-			if said := fmt.Sprint(err, f.logs.All()); strings.Contains(said, "hunter2") {
-				t.Errorf("the state leaked: %s", said)
-			}
-
-			next := f.another()
-			_, stateErr := next.State(t.Context())
-			_, planErr := next.Plan(t.Context(), rotation.PlanRequest{})
-			for _, err := range []error{stateErr, planErr, next.Move(t.Context(), "a.b", "a.c"), next.Unlock(t.Context(), "id")} {
-				if _, ok := errors.AsType[*rotation.UnsavedStateError](err); !ok {
-					t.Errorf("the next run got %v", err)
-				}
-			}
-			must(t, os.Remove(unsaved.File))
-			f.plan()
-		})
-	}
-}
-
-func TestPrintedStateSurvivesAnUnwritableFolder(t *testing.T) {
-	f := newFake(t, "")
-	t.Setenv("TMPDIR", t.TempDir())
-	write(t, f.tempDir, "a file where the folder should be")
-	f.keepState([]byte("state"))
-	if unsaved, ok := errors.AsType[*rotation.UnsavedStateError](f.unsavedState()); !ok || f.read(unsaved.File) != "state" {
-		t.Errorf("got %v", f.unsavedState())
 	}
 }
 
@@ -343,5 +294,40 @@ func TestInitRunsOnlyWhenNeeded(t *testing.T) {
 		if got := strings.Join(f.calls(), ";"); got != step.want {
 			t.Errorf("after %s = %s: ran %q, want %q", step.file, step.text, got, step.want)
 		}
+	}
+}
+
+func TestTheWarningsOfAnApplyAreToldOnce(t *testing.T) {
+	warning := func(address, summary string) string {
+		return "echo " + shell.Line(fmt.Sprintf(`{"type":"diagnostic","diagnostic":{"severity":"warning","address":%q,"summary":%q,"detail":"in  two"}}`, address, summary)) + "; "
+	}
+	f := newFake(t, "plan*) "+warning("a.b", "Of the plan")+";;\napply*) "+
+		warning("a.b[0]", "Deprecated")+warning("a.b[1]", "Deprecated")+warning("", targetedWarning)+
+		"if [ -e applied ]; then "+warning("", "Not tagged")+"exit 1; fi; touch applied ;;")
+	var heard []string
+	f.OnWarning(func(text string) { heard = append(heard, text) })
+	must(t, f.Apply(t.Context(), f.plan()))
+	if f.Apply(t.Context(), f.plan()) == nil {
+		t.Error("the second apply did not fail")
+	}
+	want := []string{"terraform apply: a.b[0] and 1 more: Deprecated: in two", "terraform apply: Not tagged: in two"}
+	if diff := cmp.Diff(want, heard); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestACommandLineReachesTheSameState(t *testing.T) {
+	f := newFake(t, `*apply) echo "$TF_WORKSPACE $AWS_PROFILE $AWS_REGION $*" ;;`, func(o *Options) {
+		o.AWS.Profile, o.AWS.Region = "ops", "eu-west-1"
+		o.Env = []string{"AWS_CONTAINER_AUTHORIZATION_TOKEN=hunter2"}
+		o.Settings.VarFiles = []string{"it's prod.tfvars"}
+	})
+	write(t, f.resolve(".terraform/environment"), "staging")
+	cmd := exec.Command("/bin/sh", "-c", f.ApplyLine())
+	cmd.Dir = t.TempDir()
+	out, err := cmd.Output()
+	want := "default ops eu-west-1 -chdir=DIR apply -var-file=DIR/it's prod.tfvars\n"
+	if got := strings.ReplaceAll(string(out), f.settings.Dir, "DIR"); got != want || strings.Contains(f.ApplyLine(), "hunter2") {
+		t.Errorf("%s gives %q (%v)", f.ApplyLine(), got, err)
 	}
 }

@@ -1,76 +1,100 @@
 package terraform
 
 import (
+	"context"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"syscall"
+	"time"
 
 	"github.com/google/renameio/v2"
+	"go.uber.org/zap"
 
 	"github.com/rotatord/rotatord/internal/rotation"
+	"github.com/rotatord/rotatord/internal/shell"
 )
 
-// rescue is a state that Terraform printed, as it could write it neither to
-// the backend nor to errored.tfstate.
-type rescue struct {
-	held     []byte // not on any disk yet
-	fallback string // where it went, if not to rescuePath
-}
+// erroredFile is where Terraform leaves a state that its backend did not take.
+const erroredFile = "errored.tfstate"
 
-// rescuePath is the same in every run, so that the next one halts too.
-func (r *Runner) rescuePath() string {
+// rescueName is the same in every run, so that the next one halts too.
+func (r *Runner) rescueName() string {
 	sum := sha256.Sum256([]byte(r.settings.Dir + "\x00" + r.settings.Workspace))
-	return filepath.Join(r.tempDir, fmt.Sprintf("errored-%x.tfstate", sum[:6]))
+	return fmt.Sprintf("errored-%x.tfstate", sum[:6])
 }
 
-func (r *Runner) keepState(state []byte) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.rescue.held = state
-}
+// spareDirs stand in for state_dir, which is often on the disk that failed Terraform.
+func (r *Runner) spareDirs() []string { return []string{r.tempDir, "/dev/shm"} }
 
-// unsavedState returns an error for as long as a state waits to be pushed.
-func (r *Runner) unsavedState() error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.rescue.held != nil {
-		if err := r.writeRescue(); err != nil {
-			return fmt.Errorf("the only copy of the new Terraform state is in rotatord's memory; free some disk space, "+
-				"keep rotatord running, and try again: %w", err)
+// rescue saves a state that Terraform printed, as it could write it neither to
+// the backend nor to errored.tfstate. There is no other copy, so it keeps trying.
+func (r *Runner) rescue(ctx context.Context, state []byte) error {
+	for {
+		err := r.saveIn(r.stateDir, state)
+		for _, dir := range r.spareDirs() {
+			if err != nil && r.saveIn(dir, state) == nil {
+				err = nil
+			}
 		}
-		r.rescue.held = nil
+		if err == nil {
+			// What Terraform began to write there is cut short, and must not be pushed.
+			_ = os.Remove(r.resolve(erroredFile))
+			return nil
+		}
+		r.log.Error("the only copy of the new Terraform state is in memory; make room in state_dir, and do not stop rotatord", zap.Error(err))
+		select {
+		case <-ctx.Done():
+			return fmt.Errorf("the new Terraform state is lost, as no folder could take it: %w", err)
+		case <-time.After(10 * time.Second):
+		}
 	}
-	for _, file := range []string{r.resolve("errored.tfstate"), r.rescuePath(), r.rescue.fallback} {
+}
+
+func (r *Runner) saveIn(dir string, state []byte) error {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	return renameio.WriteFile(filepath.Join(dir, r.rescueName()), state, 0o600, renameio.WithTempDir(dir), renameio.WithStaticPermissions(0o600))
+}
+
+// unsavedState returns an error for as long as a state waits to be pushed. It
+// moves one from a spare folder to state_dir as soon as it can.
+func (r *Runner) unsavedState() error {
+	for _, dir := range r.spareDirs() {
+		file := filepath.Join(dir, r.rescueName())
+		if dir == r.stateDir || !ownFile(file) {
+			continue
+		}
+		state, err := os.ReadFile(file)
+		if err == nil {
+			err = r.saveIn(r.stateDir, state)
+		}
+		if err == nil {
+			err = os.Remove(file)
+		}
+		if err != nil && ownFile(file) { // or else another run has just moved it
+			unsaved := r.unsavedIn(file)
+			unsaved.Risk = fmt.Sprintf("That folder may be private to the service, and emptied when it stops. "+
+				"First make room in state_dir (%v): the next run or `rotatord check` then moves the file there", err)
+			return unsaved
+		}
+	}
+	for _, file := range []string{filepath.Join(r.stateDir, r.rescueName()), r.resolve(erroredFile)} {
 		if _, err := os.Stat(file); err == nil {
-			return &rotation.UnsavedStateError{File: file, Push: r.CommandLine("state", "push", file)}
+			return r.unsavedIn(file)
 		}
 	}
 	return nil
 }
 
-func (r *Runner) writeRescue() error {
-	err := os.MkdirAll(r.tempDir, 0o700)
-	if err == nil {
-		err = renameio.WriteFile(r.rescuePath(), r.rescue.held, 0o600)
-	}
-	if err == nil {
-		return nil
-	}
-	// The disk that failed Terraform is often ours too. These two seldom are.
-	for _, dir := range []string{os.TempDir(), "/dev/shm"} {
-		folder, mkErr := os.MkdirTemp(dir, "rotatord-state-")
-		if mkErr != nil {
-			continue
-		}
-		file := filepath.Join(folder, "errored.tfstate")
-		writeErr := renameio.WriteFile(file, r.rescue.held, 0o600)
-		if writeErr == nil {
-			r.rescue.fallback = file
-			return nil
-		}
-		err = errors.Join(err, writeErr, os.RemoveAll(folder))
-	}
-	return err
+func (r *Runner) unsavedIn(file string) *rotation.UnsavedStateError {
+	return &rotation.UnsavedStateError{File: file, Push: r.CommandLine("state", "push", file) + " && " + shell.Command(nil, "rm", file)}
+}
+
+// ownFile keeps other users of a shared folder from having a state of theirs pushed.
+func ownFile(path string) bool {
+	info, err := os.Lstat(path)
+	return err == nil && info.Mode().IsRegular() && int(info.Sys().(*syscall.Stat_t).Uid) == os.Geteuid()
 }
