@@ -126,6 +126,7 @@ func (s *scanner) bracket(opener byte, afterValue bool) *fault {
 		if s.blocks++; s.blocks > s.max.blocks {
 			return pastLimit(start, "the file has more than %d blocks; split it up", s.max.blocks)
 		}
+		defer func(outer int) { s.operators = outer }(s.operators) // a block is part of no expression
 	}
 	return s.nested('}')
 }

@@ -14,10 +14,13 @@ var (
 		mkdir rmdir rm cp mv ln chmod chown cd sleep sync logger curl wget aws tar unzip useradd groupadd modprobe udevadm partprobe
 		swapoff wait trap lvcreate vgcreate vgchange cloud-init scp rsync man sysctl unset`)
 	// setups print nothing that a script would test.
-	setups   = among("mkdir rm cp mv ln chmod chown cd sleep sync logger trap wait unset")
-	isShell  = among("sh bash dash ash ksh zsh")
-	foreign  = regexp.MustCompile(`(?i)^(python[\d.]*|perl|ruby|node|pwsh|powershell)(\.exe)?$`)
-	connects = among("ssh scp sftp mssh ansible ansible-playbook")
+	setups     = among("mkdir rm cp mv ln chmod chown cd sleep sync logger trap wait unset")
+	isShell    = among("sh bash dash ash ksh zsh")
+	foreign    = regexp.MustCompile(`(?i)^(python[\d.]*|perl|ruby|node|pwsh|powershell)(\.exe)?$`)
+	connects   = among("ssh scp sftp mssh ansible ansible-playbook")
+	remoteCall = regexp.MustCompile(`\bssm (send-command|start-session)\b|\bec2-instance-connect ssh\b`)
+	// chooser matches the name of a program that looks for a disk without data.
+	chooser = regexp.MustCompile(`(?i)blank|empty|unused|unformatted|ephemeral|instance.?stor`)
 	// selects matches a program for awk or the like that chooses lines rather than cuts them.
 	selects = regexp.MustCompile(`==|!|~|select|^/|\bif\b`)
 	saysYes = regexp.MustCompile(`^(?i:y|yes)\s`)
@@ -25,6 +28,7 @@ var (
 )
 
 func (j *judge) note(program string) {
+	j.opaque = j.opaque || !known(program)
 	if known(program) && j.spend(len(j.programs)) && !slices.Contains(j.programs, program) {
 		j.programs = append(j.programs, program)
 	}
@@ -47,8 +51,12 @@ func (j *judge) run(argv []string, s state) outcome {
 		return o
 	}
 	j.note(argv[0])
-	j.logsIn = j.logsIn || connects(name) || name == "aws" && flag(args, "send-command start-session ssh") != "" ||
+	j.logsIn = j.logsIn || connects(name) || name == "aws" && remoteCall.MatchString(strings.Join(args, " ")) ||
 		name == "rsync" && slices.ContainsFunc(operands(args), func(arg string) bool { return strings.Contains(arg, ":") })
+	if name == "mdadm" && flag(args, tools[name].needs) != "" {
+		// What the array is made of carries the risk.
+		j.made[append(operands(args), "")[0]] = true
+	}
 	if f := formattingBy(name, args, saysYes.MatchString(j.in.text)); len(f.devices) > 0 {
 		for _, device := range f.devices {
 			j.report(f.command, device, f.risk, s)
@@ -118,6 +126,11 @@ func (j *judge) builtin(name string, args []string, s state) (o outcome, ok bool
 			j.say(text + strings.Join(rest, "\n"))
 		}
 	case "eval":
+		if kind := kindOf(strings.Join(args, "")); kind == seen || kind == loose { // as from blkid -o export
+			for variable := range strings.FieldsSeq("TYPE UUID FSTYPE ID_FS_TYPE") {
+				s = j.set(s, variable, unknown(kind, variable))
+			}
+		}
 		return j.source(stream{strings.Join(args, " "), j.line - 1}, s), true
 	case ".", "source":
 		if len(args) > 0 {
@@ -200,7 +213,7 @@ func (j *judge) utility(name string, args []string, s state) outcome {
 }
 
 func (j *judge) other(name string, args []string, s state) outcome {
-	if slices.ContainsFunc(args, instanceStore.MatchString) || kindOf(j.in.text) == seen {
+	if chooser.MatchString(name) || slices.ContainsFunc(args, instanceStore.MatchString) || kindOf(j.in.text) == seen {
 		j.say(picked)
 	} else if !setups(name) {
 		j.say(Hole)

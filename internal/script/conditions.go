@@ -10,24 +10,40 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 )
 
-// testWords turns [[ ]] into the arguments of test.
-func (j *judge) testWords(expr syntax.TestExpr, s state) []string {
-	switch x := expr.(type) {
-	case *syntax.Word:
-		return []string{j.text(x, s)}
-	case *syntax.UnaryTest:
-		return append([]string{x.Op.String()}, j.testWords(x.X, s)...)
-	case *syntax.BinaryTest:
-		return slices.Concat(j.testWords(x.X, s), []string{x.Op.String()}, j.testWords(x.Y, s))
-	case *syntax.ParenTest:
-		if words := j.testWords(x.X, s); len(words) <= 3 {
-			return words
-		}
+// clause follows [[ ]].
+func (j *judge) clause(expr syntax.TestExpr, s state) outcome {
+	defer j.deeper()()
+	if s.reach == never || !j.spend(stepWork) {
+		return outcome{}
 	}
-	return []string{Hole}
+	word := func(expr syntax.TestExpr) string {
+		if word, ok := expr.(*syntax.Word); ok {
+			return j.text(word, s)
+		}
+		return Hole
+	}
+	switch x := expr.(type) {
+	case *syntax.ParenTest:
+		return j.clause(x.X, s)
+	case *syntax.UnaryTest:
+		if x.Op == syntax.TsNot {
+			return j.clause(x.X, s).not()
+		}
+		return j.test([]string{x.Op.String(), word(x.X)}, s)
+	case *syntax.BinaryTest:
+		if x.Op != syntax.AndTest && x.Op != syntax.OrTest {
+			return s.split(j.compare(word(x.X), x.Op.String(), word(x.Y)))
+		}
+		left := j.clause(x.X, s)
+		if x.Op == syntax.AndTest {
+			return j.both(j.clause(x.Y, left.ok), outcome{fail: left.fail})
+		}
+		return j.both(j.clause(x.Y, left.fail), outcome{ok: left.ok})
+	}
+	return j.test([]string{word(expr)}, s)
 }
 
-// arithmeticWords does the same for the simplest (( )).
+// arithmeticWords turns the simplest (( )) into the arguments of test.
 func (j *judge) arithmeticWords(expr syntax.ArithmExpr, s state) []string {
 	number := func(expr syntax.ArithmExpr) string {
 		word, ok := expr.(*syntax.Word)
@@ -50,11 +66,11 @@ func (j *judge) test(args []string, s state) outcome {
 	if s.reach == never || !j.spend(stepWork*len(args)) {
 		return outcome{}
 	}
-	if i := slices.IndexFunc(args, among("-o ||")); i > 0 {
+	if i := slices.IndexFunc(args, among("-o")); i > 0 {
 		left := j.test(args[:i], s)
 		return j.both(j.test(args[i+1:], left.fail), outcome{ok: left.ok})
 	}
-	if i := slices.IndexFunc(args, among("-a &&")); i > 0 {
+	if i := slices.IndexFunc(args, among("-a")); i > 0 {
 		left := j.test(args[:i], s)
 		return j.both(j.test(args[i+1:], left.ok), outcome{fail: left.fail})
 	}
@@ -67,6 +83,8 @@ func (j *judge) test(args []string, s state) outcome {
 		return s.split(j.equal(args[len(args)-1], "").not())
 	case len(args) == 2 && args[0] == "-z":
 		return s.split(j.equal(args[1], ""))
+	case len(args) == 2 && args[0] == "-s" && kindOf(j.read(args[1]).text) == seen:
+		return s.split(succeeds)
 	case len(args) == 2:
 		o := s.split(j.exists(args[1], s))
 		o.ok = j.set(o.ok, exists+args[1], "yes")
@@ -130,7 +148,7 @@ func vague(value string) odds {
 }
 
 // blankAnswer matches what scripts expect a probe to say of a blank disk.
-var blankAnswer = regexp.MustCompile(`(?i)^(0|\W*|\^(\\s|\[\[:space:\]\])\*\$)$|(^|[:\s*^])data\W*$|\b(raw|none|empty|blank|unknown|unrecogni[sz]ed|bad magic|not|no)\b`)
+var blankAnswer = regexp.MustCompile(`(?i)^(0|\W*|\^(\\s|\[\[:space:\]\])\*\$)$|(^|[:\s*^])data\W*$|\b(raw|none|empty|blank|unknown|unrecogni[sz]ed|unformatted|missing|absent|no_?fs|null|new|false|fail(ed)?|error|bad magic|not|no)\b`)
 
 func (j *judge) equal(value, pattern string) odds {
 	if kindOf(pattern) == seen || value == "" {
@@ -158,6 +176,8 @@ func (j *judge) equal(value, pattern string) odds {
 // matches is equal for a regular expression.
 func (j *judge) matches(value, expression string) odds {
 	switch {
+	case kindOf(value) == Hole && bareDisk.MatchString(path.Base(expression)): // a wait for the device
+		return usually
 	case kindOf(value) != seen:
 		return vague(value)
 	case expression == "data" && strings.Contains(value, described), expression == ".", expression == ".+":

@@ -104,6 +104,11 @@ func (j *judge) command(command syntax.Command, s state) outcome {
 	case *syntax.CallExpr:
 		return j.call(c, s)
 	case *syntax.DeclClause:
+		for _, a := range c.Args {
+			if a.Name != nil && c.Variant.Value == "local" {
+				j.locals = append(j.locals, a.Name.Value)
+			}
+		}
 		return j.end(j.assign(c.Args, s)).split(succeeds)
 	case *syntax.Block:
 		return j.list(c.Stmts, s)
@@ -118,7 +123,7 @@ func (j *judge) command(command syntax.Command, s state) outcome {
 			j.functions[c.Name.Value] = function{c.Body, j.base}
 		}
 	case *syntax.TestClause:
-		return j.test(j.testWords(c.X, s), s)
+		return j.clause(c.X, s)
 	case *syntax.ArithmCmd:
 		return j.test(j.arithmeticWords(c.X, s), s)
 	case *syntax.BinaryCmd:
@@ -263,8 +268,8 @@ func (j *judge) withArguments(s state, args []string) state {
 }
 
 func (j *judge) invoke(f function, args []string, s state) outcome {
-	defer func(base int) { j.base = base }(j.base)
-	j.base = f.base
+	defer func(base int, locals []string) { j.base, j.locals = base, locals }(j.base, j.locals)
+	j.base, j.locals = f.base, nil
 	o := j.catch("return", func() outcome { return j.stmt(f.body, j.withArguments(s, args)) })
 	outer := []string{unknown(Hole, "1"), unknown(Hole, "2"), unknown(Hole, "3")}
 	if all, set := (*s.vars)["@"]; set {
@@ -273,6 +278,9 @@ func (j *judge) invoke(f function, args []string, s state) outcome {
 	for _, end := range []*state{&o.ok, &o.fail} {
 		if end.reach != never {
 			*end = j.withArguments(*end, outer)
+			for _, name := range j.locals {
+				*end = j.set(*end, name, j.get(s, name))
+			}
 		}
 	}
 	return o

@@ -8,6 +8,7 @@
 package script
 
 import (
+	"path"
 	"slices"
 	"strings"
 )
@@ -46,7 +47,7 @@ const (
 
 const (
 	maxText    = 256 << 10 // bytes of a script, decoded
-	maxWork    = 8 << 20   // for one input, in bytes copied
+	maxWork    = 8 << 20   // in bytes copied, for the first reading, and again for the others
 	stepWork   = 40        // of a statement, a word or a variable copied
 	parseWork  = 6         // of a byte parsed
 	maxDepth   = 500       // statements, calls and encodings within each other
@@ -72,6 +73,15 @@ func Programs(text string) []string { return survey(text).programs }
 // LogsIn reports whether a shell text runs something that needs another machine to be up.
 func LogsIn(text string) bool { return survey(text).logsIn }
 
+// Trivial reports whether a shell text only prints, waits and keeps files in order,
+// so that it cannot matter whether any machine is up.
+func Trivial(text string) bool {
+	j := survey(text)
+	return !j.unread && !j.opaque && !slices.ContainsFunc(j.programs, func(program string) bool { return !chores(path.Base(program)) })
+}
+
+var chores = among("date rm touch mkdir tee cat sed sleep logger ssh-keygen")
+
 func survey(text string) *judge {
 	j := newJudge()
 	j.follow("", func(s state) { j.child(stream{text: text}, nil, s) })
@@ -94,6 +104,7 @@ type judge struct {
 	devices  []string
 	programs []string
 	logsIn   bool
+	opaque   bool // it runs something that is not among programs
 	// own tells whether the script sets a variable before it reads it. If so, it
 	// is empty, not unknown, wherever the assignment is passed over.
 	own map[string]bool
@@ -107,7 +118,8 @@ type pass struct {
 	functions map[string]function
 	files     map[string]stream
 	written   []string        // the keys of files, in order
-	made      map[string]bool // the images that the script creates, and their loop devices
+	made      map[string]bool // the images, loop devices and arrays that the script creates
+	locals    []string        // the variables of the function that is being read
 
 	in, out stream
 	base    int // the lines before the text that is being read
@@ -122,6 +134,9 @@ func newJudge() *judge {
 
 func (j *judge) formats(read func(state)) (found []Format) {
 	j.follow("", read)
+	// What comes before a limit is judged all the same.
+	cut := j.unread
+	j.work, j.unread = 0, len(j.devices) > maxDevices
 	for i := 0; i < len(j.devices) && !j.unread; i++ {
 		j.follow(j.devices[i], read)
 	}
@@ -134,7 +149,7 @@ func (j *judge) formats(read func(state)) (found []Format) {
 			found = append(found, f)
 		}
 	}
-	if j.unread {
+	if cut || j.unread {
 		found = append(found, Format{Risk: Unguarded, Command: Unread, Line: 1})
 	}
 	return found
@@ -142,7 +157,7 @@ func (j *judge) formats(read func(state)) (found []Format) {
 
 func (j *judge) follow(target string, read func(state)) {
 	j.pass = pass{target: target, functions: map[string]function{}, files: map[string]stream{}, made: map[string]bool{}, escapes: map[string]escape{}}
-	start := state{reach: surely, vars: &variables{}, status: "0"}
+	start := state{reach: surely, vars: &variables{"EUID": "0", "UID": "0"}, status: "0"}
 	read(start)
 	j.runLeftovers(start)
 }
@@ -150,7 +165,7 @@ func (j *judge) follow(target string, read func(state)) {
 // report notes a command that is reached with this risk, and holds it against the target.
 func (j *judge) report(command, device string, risk Risk, s state) {
 	at := site{command, device, j.line}
-	if j.made[device] || !j.spend(len(j.sites)) {
+	if j.made[device] || j.made[path.Dir(device)] || !j.spend(len(j.sites)) {
 		return
 	}
 	if _, noted := j.risks[at]; !noted {

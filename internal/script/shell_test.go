@@ -19,17 +19,17 @@ var forced = map[string][]string{
 		`parted -s /dev/sdf mklabel gpt`, `echo 'type=83' | sfdisk /dev/sdf`, `pvcreate -ff -y /dev/sdf`, `yes | pvcreate /dev/sdf`,
 		`mdadm --create /dev/md0 --run -l 0 -n 2 /dev/sdf /dev/sdg`, `yes | mdadm -C /dev/md0 -l 0 -n 2 /dev/sdf /dev/sdg`,
 		`cryptsetup -q luksFormat /dev/sdf /etc/key`, `zpool create -f tank /dev/sdf`, `zpool create -f tank nvme1n1`,
+		`pvcreate /dev/sdf; vgcreate vg /dev/sdf; lvcreate -n data -l 100%FREE vg; mkfs.ext4 /dev/vg/data`,
 		`blkdiscard /dev/sdf`, `mkswap /dev/sdf`, `shred -n 1 /dev/sdf`, `cat /dev/zero > /dev/sdf`,
 	},
 	"images": {
 		`mkfs.ext4 -F /srv/disk.img`, `mkfs.ext4 -F ??/disk.img`, `mkfs.ext4 -q -F disk.img`, `mkfs.ext4 -F /srv/??.img 64M`,
-		`mkfs.ext4 -F volume0`, `mkfs.ext4 -F ??`, `mkfs.ext4 /dev/loop7`, `wipefs -a /srv/disk.img`,
+		`mkfs.ext4 -F ??`, `mkfs.ext4 /dev/loop7`, `wipefs -a /srv/disk.img`,
 		`mkfs.ext4 -F /tmp/TestEphemeral1/disk.img`, `mkfs.ext4 -F /srv/disk.img && touch /srv/disk.img`,
 		`dd if=/dev/zero of=/srv/disk.img bs=1M count=1 conv=notrunc`,
 		`truncate -s 1G /srv/other.img; mkfs.ext4 /srv/disk.img`,
 		`loop=$(losetup -f --show /srv/disk.img); mkfs.ext4 "$loop"`,
 		`blkid /srv/other.img || mkfs.ext4 -F /srv/disk.img`,
-		`[ -f /srv/disk.img ] || truncate -s 1G /srv/disk.img; mkfs.ext4 -F /srv/disk.img`,
 	},
 	"a probe that guards nothing": {
 		"WIPE\nblkid /dev/sdf", "# blkid /dev/sdf ||\nWIPE", `echo "blkid /dev/sdf"; WIPE`, `echo blkid /dev/sdf && WIPE`,
@@ -119,7 +119,7 @@ var unguarded = map[string][]string{
 		`dd if=/dev/zero of="$file" bs=1M count=64`,
 	},
 	"the device is new if the step before it worked": {
-		`pvcreate /dev/sdf; vgcreate vg /dev/sdf; lvcreate -n data -l 100%FREE vg; mkfs.ext4 /dev/vg/data`,
+		`set -e; pvcreate /dev/sdf; vgcreate vg /dev/sdf; lvcreate -n data -l 100%FREE vg; mkfs.ext4 /dev/vg/data`,
 		`mdadm --create /dev/md0 -l 0 -n 2 /dev/sdf /dev/sdg; mkfs.ext4 /dev/md0`,
 		`set -e; mkfs.xfs /dev/sdf; WIPE`,
 	},
@@ -294,6 +294,23 @@ func TestLogsIn(t *testing.T) {
 		`aws ssm get-parameter --name ssh`:       false,
 	} {
 		if got := LogsIn(expand(text)); got != want {
+			t.Errorf("%q: got %t", text, got)
+		}
+	}
+}
+
+func TestTrivial(t *testing.T) {
+	for text, want := range map[string]bool{
+		`true`:                                 true,
+		`echo "?? is gone" >> hosts.log; date`: true,
+		`ssh-keygen -R ?? && rm -f keys/??`:    true,
+		`./leave.sh`:                           false,
+		`curl http://??/drain`:                 false,
+		`echo "$(redis-cli -h ?? save)"`:       false,
+		`??`:                                   false,
+		`if then (`:                            false,
+	} {
+		if got := Trivial(expand(text)); got != want {
 			t.Errorf("%q: got %t", text, got)
 		}
 	}

@@ -78,7 +78,11 @@ func (j *judge) wrapper(name string, args []string, s state) (o outcome, ok bool
 		case name == "xargs":
 			return j.xargs(command, option(args, "-I"), s), true
 		}
-		return j.run(command, s), true
+		if o = j.run(command, s); name == "exec" && len(command) > 0 {
+			j.escape("exit", o)
+			return outcome{}, true
+		}
+		return o, true
 	case isShell(name):
 		words = slices.DeleteFunc(words, among("pipefail errexit nounset"))
 		if len(words) > 0 && flag(args, "-c") != "" {
@@ -208,6 +212,9 @@ func (j *judge) source(text stream, s state) outcome {
 	}
 	defer func(base, line int) { j.base, j.line = base, line }(j.base, j.line)
 	j.base = text.base
+	if flag(strings.Fields(shebang.FindString(text.text)), "-e") != "" {
+		s = j.set(s, errexit, "on")
+	}
 	return j.list(file.Stmts, s)
 }
 

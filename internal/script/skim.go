@@ -11,12 +11,14 @@ import (
 const maxSkimmed = 24
 
 var (
-	talk       = regexp.MustCompile(`(?i)^\s*(#|//|rem\b|echo\b|print|puts\b|log|write-)[^;&|]*$|^\s*#|\b(install|which|command -v)\b[^;&|]*$`)
-	variable   = regexp.MustCompile(`\$\{?\w+\}?|\{+ *[\w.]* *\}+|%s`)
-	token      = regexp.MustCompile(`[\w./=:-]+|[;&|]`)
-	rawTest    = regexp.MustCompile(`(?i)PartitionStyle.*\braw\b|FileSystem(Type)?\b.*-(eq|ne)\b`)
-	takenApart = regexp.MustCompile(`(?i)^\s|\b(if|unless|where|where-object)\b|\|\|`)
-	cmdlets    = map[string]formatting{
+	talk         = regexp.MustCompile(`(?i)^\s*(#|//|rem\b|echo\b|print|puts\b|log|write-)[^;&|]*$|^\s*#|\b(install|which|command -v)\b[^;&|]*$`)
+	variable     = regexp.MustCompile(`\$\{?\w+\}?|\{+ *[\w.]* *\}+|%s`)
+	token        = regexp.MustCompile(`[\w./=:-]+|[;&|]`)
+	rawTest      = regexp.MustCompile(`(?i)PartitionStyle.*\braw\b|FileSystem(Type)?\b.*-(eq|ne)\b`)
+	takenApart   = regexp.MustCompile(`(?i)^\s|\b(if|unless|where|where-object)\b|\|\|`)
+	mayLeave     = regexp.MustCompile(`(?i)\bif\b.*\b(exit|return)\b|^\s+(sys\.)?(exit|return)\b`)
+	blockComment = regexp.MustCompile(`(?s)<#.*?#>`)
+	cmdlets      = map[string]formatting{
 		"format-volume":   {"Format-Volume", Forced, []string{Hole}},
 		"clear-disk":      {"Clear-Disk", Forced, []string{Hole}},
 		"initialize-disk": {"Initialize-Disk", Unguarded, []string{Hole}},
@@ -28,8 +30,10 @@ var (
 // block and nothing before it looks at a disk.
 func (j *judge) skim(text stream, s state) {
 	defer func(line int) { j.line = line }(j.line)
-	looked, raw := false, false
-	for n, line := range strings.Split(text.text, "\n") {
+	j.opaque = true
+	looked, raw, blocks := false, false, 0
+	code := blockComment.ReplaceAllStringFunc(text.text, func(comment string) string { return strings.Repeat("\n", strings.Count(comment, "\n")) })
+	for n, line := range strings.Split(code, "\n") {
 		if !j.spend(stepWork + 4*parseWork*len(line)) {
 			return
 		}
@@ -52,7 +56,7 @@ func (j *judge) skim(text stream, s state) {
 			if c, is := cmdlets[strings.ToLower(name)]; is && !raw {
 				f = c
 			}
-			if len(f.devices) > 0 && (looked || takenApart.MatchString(line)) {
+			if len(f.devices) > 0 && (looked || blocks > 0 || takenApart.MatchString(line)) {
 				f.risk = Unguarded
 			}
 			for _, device := range f.devices {
@@ -61,5 +65,7 @@ func (j *judge) skim(text stream, s state) {
 			// A partition that could be made is new.
 			looked = looked || len(f.devices) == 0 && isProbe(name, args) || strings.EqualFold(name, "New-Partition")
 		}
+		looked = looked || mayLeave.MatchString(line)
+		blocks += strings.Count(line, "{") - strings.Count(line, "}")
 	}
 }

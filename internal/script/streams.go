@@ -56,6 +56,9 @@ func (j *judge) redirected(redirects []*syntax.Redirect, s state, body func() ou
 		return body()
 	}
 	j.write(file, j.capture(func() { o = body() }), appends)
+	if plainDisk.MatchString(file) && !instanceStore.MatchString(file) {
+		j.report("a redirection", file, Forced, s)
+	}
 	return o
 }
 

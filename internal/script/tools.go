@@ -62,10 +62,11 @@ var probes = map[string]string{
 
 var (
 	contentColumn = regexp.MustCompile(`(?i)fstype|uuid|label|pttype`)
-	instanceStore = regexp.MustCompile(`(?i)instance.?stor|ephemeral`)
+	instanceStore = regexp.MustCompile(`(?i:instance.?stor|ephemeral)|^/?Instance\b`)
 	noVolume      = regexp.MustCompile(`^/dev/(null|zero|u?random|std|fd/|shm/|tty|console|kmsg|tcp/|z?ram)`)
 	literalDevice = regexp.MustCompile(`^/dev/[\w/.:-]+$`)
 	shortFlags    = regexp.MustCompile(`^-[a-zA-Z]+$`)
+	bareDisk      = regexp.MustCompile(`^((xv|s)d[a-z]+|nvme\d+n\d+)$`)
 	plainDisk     = regexp.MustCompile(`^/dev/(?:(?:xv|s|v)(d)([a-z]+)\d*|(nvme)(\d+n\d+)(?:p\d+)?|(disk/by-id)/(.+?)(?:-part\d+)?)$`)
 )
 
@@ -155,6 +156,12 @@ func formattingBy(name string, args []string, agrees bool) formatting {
 	if t.needs != "" && needed == "" || flag(args, t.dry) != "" {
 		return formatting{}
 	}
+	if name == "zpool" { // which looks under /dev by itself
+		args = slices.Clone(args)
+		for i, arg := range args {
+			args[i] = bareDisk.ReplaceAllString(arg, "/dev/$1")
+		}
+	}
 	conversions := option(args, "conv")
 	if name == "dd" {
 		if option(args, "of") == option(args, "if") { // which warms a volume
@@ -187,6 +194,8 @@ func (j *judge) probeOdds(devices []string) odds {
 	target, result := plainDisk.FindStringSubmatch(j.target), succeeds
 	for _, device := range devices {
 		switch probed := plainDisk.FindStringSubmatch(path.Clean(device)); {
+		case isFile(device) && isFile(j.target) && known(device+j.target) && path.Base(device) != path.Base(j.target):
+			result = either
 		case target == nil, probed == nil, !known(device + j.target), slices.Equal(target[1:], probed[1:]):
 			return succeeds
 		case target[1] == probed[1] && target[3] == probed[3]:
@@ -221,7 +230,11 @@ func (j *judge) mount(args []string, s state) outcome {
 	if len(words) > 1 && len(disks(args)) == 0 && !labelled {
 		return s.split(usually)
 	}
-	result := j.probeOdds(disks(args))
+	found := disks(args)
+	if i := slices.IndexFunc(words, isFile); i >= 0 && len(found) > 0 && isFile(found[0]) {
+		found = words[i : i+1] // an image comes before where it is mounted
+	}
+	result := j.probeOdds(found)
 	if result == succeeds {
 		s = j.set(s, mounted, words[len(words)-1])
 	}

@@ -25,7 +25,7 @@ func (j *judge) decode(data string) string {
 	if unzipped, err := gzip.NewReader(strings.NewReader(data)); err == nil {
 		return j.readAll(unzipped)
 	}
-	if plain, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(strings.Join(strings.Fields(data), ""), "=")); err == nil {
+	if plain, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(strings.TrimSpace(data), "=")); err == nil {
 		return string(plain)
 	}
 	return ""

@@ -40,7 +40,7 @@ func newFake(t *testing.T, cases string, adjust ...func(*Options)) *fake {
 		change(&f.options)
 	}
 	write(t, f.options.Vars.Path, "ami_new = \"ami-00000001\"\nami_old = {}\n")
-	write(t, f.options.Settings.Binary, "#!/bin/sh\necho \"$*\" >>calls\ncase \"$1 $2\" in\n"+cases+
+	write(t, f.options.Settings.Binary, "#!/usr/bin/env bash\necho \"$*\" >>calls\ncase \"$1 $2\" in\n"+cases+
 		"\nshow*) echo '{\"format_version\":\"1.2\"}' ;;\nesac\n")
 	f.Runner = f.another()
 	return f

@@ -173,7 +173,7 @@ func diagnostic(summary, detail string) string {
 
 func TestFailuresThatAreNotTheConfigurations(t *testing.T) {
 	for want, script := range map[string]string{
-		"run `terraform -chdir=":  diagnostic("Module not installed", ""),
+		"/terraform -chdir=":      diagnostic("Module not installed", ""),
 		"AccessDenied":            diagnostic("Error acquiring the state lock", "AccessDenied"),
 		"signal: killed":          "kill -9 $$",
 		"no version is installed": "echo no version is installed >&2; exit 1",
