@@ -26,6 +26,8 @@ type Cloud interface {
 	ElasticIPs(ctx context.Context, addresses []string) (map[string]string, error)
 	ProductCodes(ctx context.Context, volumeID string) ([]string, error)
 	EnforcesAllowedAMIs(ctx context.Context) (bool, error)
+	UserData(ctx context.Context, instanceID string) ([]byte, error)
+	TemplateUserData(ctx context.Context, t guard.Template) ([]byte, error)
 }
 
 // Terraform describes a fleet's directory.

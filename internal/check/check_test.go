@@ -168,7 +168,7 @@ var hazards = []hazard{
 	{"withdrawn AMI", sound, func(w *world) { w.Target.State = "" }, "image-unavailable", "does not exist", ""},
 	{"old AMI deregistered", sound, func(w *world) { w.old.State = "" }, "old-ami-gone?", "rollback is impossible", ""},
 
-	{"no subnet", "loose", nil, "zone-not-fixed user-data-formats? volume-unprotected? cannot-surge?", "only in us-east-1a", `"aws_instance" "loose"`},
+	{"no subnet", "loose", nil, "zone-not-fixed user-data-formats provisioner? volume-unprotected? cannot-surge?", "only in us-east-1a", `"aws_instance" "loose"`},
 	{"other subnet", sound, func(w *world) { w.planned().After.Subnet = "subnet-9" }, "zone-not-fixed", "subnet-9", "subnet_id"},
 	{"protection", "protected", nil, "termination-protection stop-protection", "never lifts", "disable_api_termination"},
 	{"prevent_destroy", "precious", func(w *world) { w.rejectAsRecorded("aws_instance.precious") }, "prevent-destroy", "on the volumes", "lifecycle"},
@@ -201,7 +201,6 @@ var hazards = []hazard{
 	{"stale checkout", sound, func(w *world) { w.override("sound", "lifecycle { ignore_changes = [] }") }, "stale-checkout?", "# in its lifecycle block\nignore_changes = [ami]", "lookup("},
 	{"no mount check", sound, func(w *world) { w.settings.Health.Checks = nil }, "no-mount-check?", "mountpoint", ""},
 	{"no before_stop", sound, func(w *world) { w.settings.Hooks = nil }, "no-before-stop?", `accept = ["no-before-stop"]`, ""},
-	{"formats", sound, func(w *world) { w.override("sound", "user_data = local.boot") }, "user-data-formats?", "mkfs", "local.boot"},
 	{"volume_tags", sound, func(w *world) { w.override("sound", "volume_tags = {}") }, "volume-tags?", "Remove volume_tags", "volume_tags"},
 	{"tracked tfvars", sound, tracked, "tfvars-tracked?", "git block", ""},
 	{name: "published tfvars", fleet: sound, arrange: both(tracked, func(w *world) { w.settings.Git = &config.Git{} })},
@@ -209,7 +208,7 @@ var hazards = []hazard{
 
 	{"surge with an interface", "interface", surging, "surge-fixed-address", "eni-", ""},
 	{"replace with an interface", "interface", nil, "cannot-surge?", "eni-", ""},
-	{"surge with a provisioner", `sound["a"]`, both(surging, func(w *world) { w.override("sound", `provisioner "local-exec" { when = destroy }`) }), "surge-provisioner", "hooks", "provisioner"},
+	{"surge with a provisioner", `sound["a"]`, both(surging, func(w *world) { w.override("sound", `provisioner "local-exec" { when = destroy }`) }), "surge-provisioner provisioner?", "hooks", "provisioner"},
 	{"surge with an import", `sound["a"]`, both(surging, func(w *world) { w.write("import.tf", `import { to = aws_instance.sound["a"] }`) }), "surge-import-block", "Remove", "import {"},
 	{"no parking block", sound, both(surging, func(w *world) { w.write("main.tf", "variable \"ami_new\" {}\nvariable \"ami_old\" {}") }), "surge-parking-block", "prevent_destroy = true", ""},
 	{"unprotected parking", sound, both(surging, func(w *world) { w.override("rotatord_parked", "lifecycle { prevent_destroy = false }") }), "surge-parking-block", "lacks prevent_destroy", "rotatord_parked"},
@@ -221,7 +220,7 @@ var hazards = []hazard{
 
 func TestHazards(t *testing.T) {
 	for _, recording := range recordings {
-		for _, h := range hazards {
+		for _, h := range slices.Concat(hazards, scripts) {
 			t.Run(recording+"/"+h.name, func(t *testing.T) { h.run(newWorld(t, recording, "aws_instance."+h.fleet)) })
 		}
 	}
@@ -286,7 +285,9 @@ func TestLargeFleetIsOneFindingAndFewCalls(t *testing.T) {
 	if len(findings) != 1 || !strings.HasSuffix(findings[0].Cause, "and 996 more") || w.calls.Load() != 4 {
 		t.Fatalf("got %d findings in %d calls", len(findings), w.calls.Load())
 	}
-	out, err := exec.Command("/bin/sh", "-c", "aws() { echo \"$*\"; }\n"+findings[0].Snippet).Output()
+	paste := exec.Command("/bin/sh")
+	paste.Stdin = strings.NewReader("aws() { echo \"$*\"; }\n" + findings[0].Snippet)
+	out, err := paste.Output()
 	must(t, err)
 	if got := strings.Count(string(out), `"DeleteOnTermination":false}}] --instance-id i-`); got != 1000 {
 		t.Errorf("the command mends %d members", got)

@@ -24,6 +24,8 @@ var culprits = map[string]string{
 	guard.SurgeFixedAddress:     "private_ip",
 	guard.StaleCheckout:         "ami",
 	guard.UserDataFormats:       "user_data",
+	guard.BootModeMismatch:      "instance_type",
+	guard.InstanceTypeExcluded:  "instance_type",
 	guard.AMIExtraDisks:         "ebs_block_device",
 	guard.VolumeTags:            "volume_tags",
 }

@@ -22,6 +22,8 @@ type facts struct {
 
 	backend         terraform.Backend
 	source          *source.Module
+	values          *source.Values
+	provisioners    []provisioner
 	applyLine       string
 	shadows         []string
 	varsLoaded      bool // a plain plan, or one with var_files, reads the tfvars file
@@ -41,10 +43,10 @@ type facts struct {
 type member struct {
 	inventory.Member
 	block    *source.Resource // nil if the scan did not find it
-	userData string
+	userData string           // of its new instance
 
 	planned     bool         // the rehearsal launches it, so next is known
-	next        guard.Object // its new instance
+	was, next   guard.Object // its present instance, and its new one
 	createFirst bool
 
 	noTerminate, noStop bool
@@ -59,12 +61,12 @@ type volume struct {
 
 // judge applies every rule.
 func (f *facts) judge() []guard.Finding {
-	found := slices.Concat(f.Findings, f.denied, f.placement(), f.variables(), f.rejection(), f.targetImage(), f.allowedImage(), f.mountCheck(), f.shutdown())
+	found := slices.Concat(f.Findings, f.denied, f.placement(), f.variables(), f.rejection(), f.targetImage(), f.allowedImage(), f.provisioning(), f.mountCheck(), f.shutdown())
 	for _, rule := range []func(*member) []guard.Finding{
 		f.unmanagedDisks, f.doomedVolumes, f.instanceStorage, f.sharedVolumes, f.licensedVolumes,
 		f.imageFit, f.typeFit, f.imageDisks, f.oldImage,
 		f.zone(), f.protection, f.addressClash, f.foreignControl, f.unmanagedNetwork(),
-		f.staleCheckout, f.formatting(), f.volumeTags,
+		f.staleCheckout, f.bootFormats(), f.volumeTags,
 	} {
 		for _, m := range f.members {
 			found = append(found, rule(m)...)

@@ -41,7 +41,8 @@ type world struct {
 	protected       bool
 	copied, audits  bool
 	productCodes    []string
-	denied          error // by the calls that a role may do without
+	userData        string // what EC2 has of an instance or a template
+	denied          error  // by the calls that a role may do without
 	calls           atomic.Int32
 }
 
@@ -192,3 +193,11 @@ func (w *world) ProductCodes(context.Context, string) ([]string, error) {
 func (w *world) EnforcesAllowedAMIs(context.Context) (bool, error) { return !w.audits, w.denied }
 
 func (w *world) ApplyLine() string { return "terraform apply" }
+
+func (w *world) UserData(context.Context, string) ([]byte, error) {
+	return []byte(w.userData), w.denied
+}
+
+func (w *world) TemplateUserData(context.Context, guard.Template) ([]byte, error) {
+	return []byte(w.userData), w.denied
+}

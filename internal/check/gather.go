@@ -1,7 +1,9 @@
 package check
 
 import (
+	"cmp"
 	"context"
+	"os"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
@@ -12,6 +14,7 @@ import (
 	"github.com/rotatord/rotatord/internal/image"
 	"github.com/rotatord/rotatord/internal/inventory"
 	"github.com/rotatord/rotatord/internal/rotation"
+	"github.com/rotatord/rotatord/internal/script"
 	"github.com/rotatord/rotatord/internal/terraform/source"
 	"github.com/rotatord/rotatord/internal/tfvars"
 )
@@ -36,6 +39,8 @@ func (i *Inspector) gather(ctx context.Context, in rotation.Inspection) (*facts,
 	f.varsLoaded = tfvars.AutoLoaded(tf.Dir, vars.File) || slices.Contains(tf.VarFiles, vars.File)
 	f.varsUnpublished = i.settings.Git == nil && git.Tracked(ctx, vars.File)
 	f.members = describeMembers(in, i.settings.Rollout.Skip, f.source)
+	f.values = f.source.Values(cmp.Or(in.Whole.Variables, cmp.Or(in.Plain, &guard.Plan{}).Variables).Reveal(), script.Hole)
+	f.gatherProvisioners()
 
 	if f.account, f.region, err = i.cloud.Identity(ctx); err != nil {
 		return nil, err
@@ -53,6 +58,7 @@ func (i *Inspector) gather(ctx context.Context, in rotation.Inspection) (*facts,
 		return err
 	})
 	g.Go(func() error { i.gatherElasticIPs(lookup, f); return nil })
+	g.Go(func() error { i.gatherUserData(lookup, f); return nil })
 	for _, m := range f.members {
 		// The provider has just read both flags for every member in the plan.
 		if m.planned || !m.Instance.Alive() {
@@ -73,8 +79,9 @@ func (i *Inspector) gather(ctx context.Context, in rotation.Inspection) (*facts,
 // dryRun describes what a run would ask of AWS.
 func (f *facts) dryRun() dryrun.Request {
 	req := dryrun.Request{Account: f.account, Report: f.Report}
+	ownCredentials := memo(f.hasOwnCredentials)
 	for _, m := range f.members {
-		tried := dryrun.Member{Member: m.Member}
+		tried := dryrun.Member{Member: m.Member, OwnCredentials: ownCredentials(m.Provider)}
 		if m.planned {
 			tried.Next = &m.next
 		}
@@ -89,6 +96,21 @@ func (f *facts) dryRun() dryrun.Request {
 	return req
 }
 
+// hasOwnCredentials reports whether a provider block signs in as somebody other than rotatord.
+func (f *facts) hasOwnCredentials(provider string) bool {
+	aws := f.settings.AWS
+	switch kind, value := f.values.Credentials(provider); {
+	case kind == "":
+		return false
+	case aws.RoleARN != "":
+		return value != aws.RoleARN
+	case kind == "access_key":
+		return aws.Profile != "" || value != os.Getenv("AWS_ACCESS_KEY_ID")
+	default:
+		return value != cmp.Or(aws.Profile, os.Getenv("AWS_PROFILE"), "default")
+	}
+}
+
 func describeMembers(in rotation.Inspection, skip []string, root *source.Module) []*member {
 	subjects := in.Rotating
 	if len(subjects) == 0 {
@@ -96,18 +118,13 @@ func describeMembers(in rotation.Inspection, skip []string, root *source.Module)
 		subjects = slices.DeleteFunc(slices.Clone(in.Fleet.Members), func(m inventory.Member) bool { return slices.Contains(skip, m.Key) })
 	}
 	changes := guard.NewSet(in.Whole.Changes)
-	userData := map[*source.Resource]string{}
 	members := make([]*member, len(subjects))
 	for n, subject := range subjects {
 		m := &member{Member: subject, block: root.Find(subject.Address)}
 		if c := changes[m.Address]; c.Creates() {
-			m.planned, m.next, m.createFirst = true, c.After, c.CreateFirst
+			m.planned, m.was, m.next, m.createFirst = true, c.Before, c.After, c.CreateFirst
 			m.noTerminate, m.noStop = c.Before.NoTerminate, c.Before.NoStop
 		}
-		if _, read := userData[m.block]; m.block != nil && !read {
-			userData[m.block] = m.block.Origin("user_data", "user_data_base64").Text
-		}
-		m.userData = userData[m.block]
 		members[n] = m
 	}
 	return members

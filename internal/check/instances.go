@@ -2,7 +2,6 @@ package check
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -125,33 +124,4 @@ func (f *facts) foreignControl(m *member) (found []guard.Finding) {
 		})
 	}
 	return found
-}
-
-var (
-	comment = regexp.MustCompile(`(?m)^\s*#.*`)
-	formats = regexp.MustCompile(`\b(mkfs|mke2fs|wipefs|pvcreate|fs_setup|zpool create|Format-Volume)\b`)
-	// looksFirst matches the usual ways to ask whether a disk is blank.
-	looksFirst = regexp.MustCompile(`\bblkid\b|\bfile +-\w*s|\blsblk\b.*(-\w*f|(?i:fstype))`)
-)
-
-func (f *facts) formatting() func(*member) []guard.Finding {
-	commands := map[string]string{} // by script, as a fleet has few
-	return func(m *member) []guard.Finding {
-		command, read := commands[m.userData]
-		if !read {
-			if script := comment.ReplaceAllString(m.userData, ""); !looksFirst.MatchString(script) {
-				command = formats.FindString(script)
-			}
-			commands[m.userData] = command
-		}
-		if command == "" {
-			return nil
-		}
-		return one(guard.Finding{
-			Name: guard.UserDataFormats, Warning: true, Address: m.Address,
-			Cause:   fmt.Sprintf("its user data uses %s without first looking for a file system, and runs again on every new instance, with the data volume attached", command),
-			Fix:     "Wait for the volume by its id, and format it only if it is blank",
-			Snippet: "status=0; blkid -p \"$device\" || status=$?\nif [ \"$status\" -eq 2 ]; then mkfs.xfs \"$device\"; fi",
-		})
-	}
 }

@@ -17,7 +17,7 @@ const mostAlike = 3
 // present makes findings fit to read: each once, with its place in the source
 // and the most exact fix that is safe, the errors first.
 func (f *facts) present(found []guard.Finding) []guard.Finding {
-	found = withoutEchoes(withoutRepeats(found))
+	found = withoutEchoes(withoutRepeats(f.blameDeferred(found)))
 	found = fold(f.settings.Accept.Mark(found))
 	found = guard.Advise(found, f.Fleet, guard.Apply{Plan: f.Plain, Command: f.applyLine})
 	for i := range found {

@@ -81,18 +81,21 @@ func (f *facts) protected(d guard.Diagnostic, volumeIDs map[string]string) (guar
 	return guard.Finding{}, false
 }
 
-// replacing names the arguments of a volume whose change would replace it, as a
-// rejected plan does not say which has changed. The zone seldom does, so it is
-// named only if nothing else is set.
+// replacesVolume lists the arguments whose change replaces a volume. The zone, which seldom changes, is last.
+var replacesVolume = []string{"snapshot_id", "kms_key_id", "encrypted", "multi_attach_enabled", "outpost_arn", "availability_zone"}
+
+// replacing guesses which of them has changed, as a rejected plan does not say:
+// those that follow a data source, or else all that are set.
 func replacing(volume *source.Resource) []string {
 	if volume == nil {
 		return nil
 	}
-	set := slices.DeleteFunc([]string{"snapshot_id", "kms_key_id", "encrypted", "multi_attach_enabled", "outpost_arn"}, func(name string) bool {
-		return volume.Text(name) == "" || volume.Ignores(name)
-	})
-	if len(set) == 0 && !volume.Ignores("availability_zone") {
-		return []string{"availability_zone"}
+	set := slices.DeleteFunc(slices.Clone(replacesVolume), func(name string) bool { return volume.Text(name) == "" || volume.Ignores(name) })
+	if len(set) > 1 {
+		set = slices.DeleteFunc(set, func(name string) bool { return name == "availability_zone" })
+	}
+	if fed := slices.DeleteFunc(slices.Clone(set), func(name string) bool { return !followsData(volume, name) }); len(fed) > 0 {
+		return fed
 	}
 	return set
 }

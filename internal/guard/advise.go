@@ -1,6 +1,7 @@
 package guard
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -25,7 +26,7 @@ var appliedAfter = []string{RootTooSmall, TerminationProtection, StopProtection,
 
 // Advise offers an apply where that is the fix, provided that it harms nothing.
 func Advise(findings []Finding, fleet inventory.Fleet, apply Apply) []Finding {
-	harm := apply.harm(fleet)
+	harm := cmp.Or(apply.formats(findings), apply.harm(fleet))
 	findings = slices.Clone(findings)
 	for i, f := range findings {
 		pending := f.Name == PendingTouchesFleet || f.Name == PendingNotSeparable || f.Fix == Register
@@ -42,6 +43,17 @@ func Advise(findings []Finding, fleet inventory.Fleet, apply Apply) []Finding {
 		}
 	}
 	return findings
+}
+
+// formats says whether the apply would run a provisioner that wipes a disk.
+func (a Apply) formats(findings []Finding) string {
+	for _, f := range Errors(findings) {
+		if f.Name == ProvisionerFormats && a.Plan != nil &&
+			slices.ContainsFunc(a.Plan.Changes, func(c Change) bool { return inventory.Resource(c.Address) == inventory.Resource(f.Address) }) {
+			return "it would run the provisioner of " + inventory.Resource(f.Address)
+		}
+	}
+	return ""
 }
 
 // harm says what the apply would cost besides the restart of a single member.

@@ -7,8 +7,8 @@ import (
 	"strings"
 )
 
-// Plan is what rotatord keeps of Terraform's plan JSON. It holds no secrets:
-// attribute names, and the values of a few known attributes.
+// Plan is what rotatord keeps of Terraform's plan JSON. It shows no secrets:
+// attribute names, the values of a few known attributes, and texts that are concealed.
 type Plan struct {
 	// Changes leaves out data sources, and resources that neither change, move nor get imported.
 	Changes []Change
@@ -16,6 +16,8 @@ type Plan struct {
 	Outputs []string
 	// Deferred names the data sources that are read only during the apply.
 	Deferred []string
+	// Variables holds the values of the root variables, as the plan writes them.
+	Variables Secret
 }
 
 // Action is what a plan does to a resource.
@@ -73,6 +75,7 @@ type Object struct {
 	Template     Template // which one, if that is known
 	NoTerminate  bool     // disable_api_termination
 	NoStop       bool     // disable_api_stop
+	UserData     Secret   // user_data or user_data_base64; version 5 of the provider gives a digest of the first
 	Launch       Launch   // the rest of what RunInstances is told; only of an instance to come
 
 	// Of an attachment.

@@ -83,9 +83,6 @@ func (j *judge) commandList(list *yaml.Node) string {
 	return script.String()
 }
 
-// Quote makes one word of a text, for any shell.
-func Quote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
-
 // field returns an empty node for a key that is missing. Decoding into a struct
 // would take quadratic time over the keys, and fail on a hole of the wrong type.
 func field(mapping *yaml.Node, key string) *yaml.Node {

@@ -41,8 +41,8 @@ const (
 	// Hole stands for text that is known only later.
 	Hole = "knownafterapply"
 	// Unread is the Command of the Unguarded Format that input past a limit gets.
-	// As a text, it stands for such input.
-	Unread = "(too large to read)"
+	// As a text, it stands for input that could not be had.
+	Unread = "(not read)"
 )
 
 const (
@@ -80,7 +80,7 @@ func Trivial(text string) bool {
 	return !j.unread && !j.opaque && !slices.ContainsFunc(j.programs, func(program string) bool { return !chores(path.Base(program)) })
 }
 
-var chores = among("date rm touch mkdir tee cat sed sleep logger ssh-keygen")
+var chores = among("sh bash date rm touch mkdir tee cat sed sleep logger ssh-keygen")
 
 func survey(text string) *judge {
 	j := newJudge()

@@ -122,3 +122,11 @@ func (e *expansion) parameter(p *syntax.ParamExp) string {
 	}
 	return changed
 }
+
+// Quote makes one word of a text, for any shell.
+func Quote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
+
+// File is a command that writes a file, to put before a text that runs it.
+func File(path, content string) string {
+	return "cat <<< " + Quote(content) + " > " + Quote(path) + "\n"
+}

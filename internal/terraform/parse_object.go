@@ -1,6 +1,7 @@
 package terraform
 
 import (
+	"cmp"
 	"encoding/json"
 	"slices"
 
@@ -33,6 +34,8 @@ func parseObject(src json.RawMessage) (guard.Object, error) {
 		Templates    []guard.Template   `json:"launch_template"`
 		NoTerminate  bool               `json:"disable_api_termination"`
 		NoStop       bool               `json:"disable_api_stop"`
+		UserData     string             `json:"user_data"`
+		Encoded      string             `json:"user_data_base64"`
 		Root         []struct {
 			Size int `json:"volume_size"`
 		} `json:"root_block_device"`
@@ -57,7 +60,7 @@ func parseObject(src json.RawMessage) (guard.Object, error) {
 	o := guard.Object{
 		ID: a.ID, Zone: a.Zone, AMI: a.AMI, InstanceType: a.InstanceType, Subnet: a.Subnet, PrivateIP: a.PrivateIP,
 		OtherIPs: slices.Concat(a.SecondaryIPs, a.IPv6), Templated: len(a.Templates) > 0,
-		NoTerminate: a.NoTerminate, NoStop: a.NoStop,
+		NoTerminate: a.NoTerminate, NoStop: a.NoStop, UserData: guard.Conceal(cmp.Or(a.Encoded, a.UserData)),
 		InstanceID: a.InstanceID, VolumeID: a.VolumeID, Device: a.Device, Target: a.Target,
 		PublicIP: a.PublicIP, InterfaceID: a.InterfaceID,
 	}

@@ -30,7 +30,7 @@ func ParsePlan(src io.Reader) (guard.Plan, error) {
 		return guard.Plan{}, errors.New("the Terraform plan is incomplete, as planning failed")
 	}
 
-	var plan guard.Plan
+	plan := guard.Plan{Variables: guard.Conceal(string(file.Variables))}
 	for _, c := range file.Changes {
 		if c.kept != nil {
 			plan.Changes = append(plan.Changes, *c.kept)
@@ -51,6 +51,7 @@ func ParsePlan(src io.Reader) (guard.Plan, error) {
 type planFile struct {
 	FormatVersion string
 	Errored       bool
+	Variables     json.RawMessage
 	Changes       []plannedChange
 	Outputs       map[string]struct {
 		Actions tfjson.Actions `json:"actions"`
@@ -75,6 +76,8 @@ func (f *planFile) decode(d *json.Decoder) error {
 			err = d.Decode(&f.FormatVersion)
 		case "errored":
 			err = d.Decode(&f.Errored)
+		case "variables":
+			err = d.Decode(&f.Variables)
 		case "resource_changes":
 			err = d.Decode(&f.Changes)
 		case "output_changes":
