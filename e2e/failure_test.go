@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+
 	"github.com/rotatord/rotatord/internal/journal"
 	"github.com/rotatord/rotatord/internal/lab/proxy"
 )
@@ -38,7 +40,7 @@ func TestFailingCanaryIsRolledBack(t *testing.T) {
 	t.Log(f.rotatord("status").wantExit(0).wantOutput(bad).Output)
 }
 
-func TestFailureInTheSecondBatchLeavesAnEmptyPlan(t *testing.T) {
+func TestFailureInTheSecondBatchIsShownUntilItIsRolledBack(t *testing.T) {
 	f := newFleet(t, spec{Members: "a b c", NoDNS: true})
 	bad := f.publish()
 	f.write("quorum.sh", fmt.Sprintf("#!/bin/sh\n[ \"$ROTATORD_MEMBER $ROTATORD_AMI\" != 'b %s' ] || { echo no quorum; exit 1; }\n", bad))
@@ -54,6 +56,40 @@ func TestFailureInTheSecondBatchLeavesAnEmptyPlan(t *testing.T) {
 	f.wantSettled()
 	f.wantMostDown(1)
 	f.wantRolledBackInHistory(bad, "no quorum")
+
+	status := f.rotatord("status").wantExit(0).wantOutput("a is on "+bad+", which was rejected", "Next: rotate rollback db")
+	t.Log(status.Output)
+	if strings.Contains(status.Output, "up to date") {
+		t.Error("status calls the fleet up to date")
+	}
+	f.rotatord("status", "--check").wantExit(4)
+
+	f.followStatus()
+	f.wantRotated(f.firstAMI)
+	// All now lack the patch.
+	t.Log(f.rotatord("status", "--check").wantExit(4).wantOutput("lacks a patch").Output)
+}
+
+func TestATerminatedMemberIsDownUntilItIsBroughtBack(t *testing.T) {
+	f := newFleet(t, spec{Members: "a b", NoDNS: true})
+	f.rotatord("status", "--check").wantExit(0).wantOutput("up to date")
+	must(f.EC2.TerminateInstances(t.Context(), &ec2.TerminateInstancesInput{InstanceIds: []string{f.member("b").ID}}))(t)
+
+	t.Log(f.rotatord("status", "--check").wantExit(4).wantOutput("1 of 2 members down").Output)
+	f.wantRefusal("error member-down", "rotate now db --member b")
+
+	f.followStatus()
+	f.wantRotated(f.firstAMI)
+	f.wantOriginal("a")
+	f.rotatord("status", "--check").wantExit(0)
+}
+
+// followStatus runs the command that status offers next.
+func (f *fleet) followStatus() {
+	f.t.Helper()
+	var fleets []struct{ Next string }
+	noError(f.t, json.Unmarshal([]byte(f.rotatord("status", "--json").wantExit(0).Stdout), &fleets))
+	f.t.Log(f.paste(fleets[0].Next + " --yes").wantExit(0).Output)
 }
 
 func TestThrottledRotationFinishes(t *testing.T) {

@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"encoding/json"
 	"fmt"
 	"regexp"
 	"slices"
@@ -128,12 +127,8 @@ func TestTheShippedPolicyCoversMonitoringDiskTagsAProfileAndAKey(t *testing.T) {
 	f.wantRefusal("error key-unusable", "aws kms enable-key --region "+lab.Region+" --key-id "+*key)
 	must(keys.EnableKey(t.Context(), &kms.EnableKeyInput{KeyId: key}))(t)
 
-	var report struct{ Findings []guard.Finding }
-	noError(t, json.Unmarshal([]byte(f.rotatord("check", "--json").wantExit(0).Stdout), &report))
-	if len(report.Findings) != 1 || report.Findings[0].Name != guard.KeyNotTried {
-		t.Fatalf("check found %+v, want only %s", report.Findings, guard.KeyNotTried)
-	}
-	f.configure(report.Findings[0].Snippet)
+	f.rotatord("check").wantExit(0).wantOutput("(1 warning)")
+	f.configure(f.finding(guard.KeyNotTried).Snippet)
 
 	f.since = len(f.Proxy.Calls())
 	f.rotate("now", "--yes").wantExit(0)

@@ -230,7 +230,7 @@ func TestTheNextCommandAsksForNoMore(t *testing.T) {
 	s.unreachable = s.now.Add(time.Hour)
 	const named = "rotate now db --ami ami-newer --member a"
 	equal(t, "next", s.expect(typed(named), journal.Failed).Next, named)
-	equal(t, "next", s.expect(rotation.Request{Verb: rotation.Now, Members: []string{"it's; x"}}, journal.Failed).Next, `rotate now db --member "it's; x"`)
+	equal(t, "next", s.expect(rotation.Request{Verb: rotation.Now, Members: []string{"it's; x"}}, journal.Failed).Next, `rotate now db --member 'it'\''s; x'`)
 }
 
 func TestSickMembersAreOfferedTheirTurnOnlyIfItWouldCome(t *testing.T) {
