@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := build
-.PHONY: build tools lint test test-fast e2e soak demo bench need-go
+.PHONY: build tools lint test test-fast e2e fuzz soak demo bench need-go
 
 # Everything but the end-to-end tests.
 FAST = $(shell go list ./... | grep -v '/e2e$$')
@@ -32,7 +32,12 @@ test-fast: need-go
 e2e: tools
 	$(E2E) -timeout=45m -v -run='$(RUN)'
 
-soak: tools
+FUZZTIME ?= 2m
+
+fuzz: need-go
+	scripts/fuzz.sh $(FUZZTIME)
+
+soak: tools fuzz
 	go test ./internal/rotation -timeout=4h -run TestSimulation -args -runs=100000
 	ROTATORD_SOAK=1 $(E2E) -timeout=4h
 
