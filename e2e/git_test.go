@@ -21,7 +21,7 @@ func TestGitKeepsEveryCloneTrue(t *testing.T) {
 
 	committed := host.read("main.tf")
 	host.write("main.tf", committed+"# half done\n")
-	host.rotate("now", "--yes").wantExit(3).wantOutput("uncommitted changes to main.tf", "git stash")
+	host.rotate("now", "--yes").wantExit(3).wantOutput("uncommitted changes to main.tf", " stash`")
 	equal(t, "the refused file", host.read("main.tf"), committed+"# half done\n")
 	equal(t, "the number of commits", origin.git("rev-list", "--count", "main"), "1")
 	host.git("stash")

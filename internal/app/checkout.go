@@ -127,7 +127,7 @@ func surveyWarning(err error) guard.Finding {
 	if behind, ok := errors.AsType[*git.BehindError](err); ok {
 		f.File = behind.Checkout
 		f.Cause = fmt.Sprintf("this report rests on old files: the checkout is behind %s/%s, which a run would fetch first", behind.Remote, behind.Branch)
-		f.Fix = "Run `git pull --ff-only` there while this host is not rotating, and ask again"
+		f.Fix = "Run " + git.Line(behind.Checkout, "pull", "--ff-only") + " while this host is not rotating, and ask again"
 	} else if refused, ok := errors.AsType[*git.RefusalError](err); ok {
 		f.File, f.Cause, f.Fix = refused.Checkout, "a run would refuse this checkout: "+refused.Cause, refused.Fix
 	}

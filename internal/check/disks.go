@@ -180,5 +180,6 @@ func (f *facts) volumeTags(m *member) []guard.Finding {
 		}
 		finding.Fix, finding.Snippet = "Turn it off in the module call", "enable_volume_tags = false"
 	}
+	finding.Fix += ". The first apply takes those tags off the data volumes too, and a second puts their own back"
 	return one(finding)
 }

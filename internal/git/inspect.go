@@ -22,7 +22,7 @@ func (c *checkout) checkBranch(ctx context.Context) error {
 		{"CHERRY_PICK_HEAD", "cherry-pick"}, {"REVERT_HEAD", "revert"},
 	} {
 		if _, err := os.Stat(filepath.Join(c.gitDir, op.marker)); err == nil {
-			return c.refuse("a "+op.name+" is under way", fmt.Sprintf("finish it, or run `git %s --abort`", op.name))
+			return c.refuse("a "+op.name+" is under way", "finish it, or run "+Line(c.root, op.name, "--abort"))
 		}
 	}
 	out, err := c.git.run(ctx, "rev-parse", "HEAD", "--symbolic-full-name", "HEAD")
@@ -35,7 +35,7 @@ func (c *checkout) checkBranch(ctx context.Context) error {
 		if branch, ok := strings.CutPrefix(ref, "refs/heads/"); ok {
 			on = "branch " + branch
 		}
-		return c.refuse(fmt.Sprintf("it is on %s, and the fleet's branch is %s", on, c.Branch), fmt.Sprintf("run `git switch %s`", c.Branch))
+		return c.refuse(fmt.Sprintf("it is on %s, and the fleet's branch is %s", on, c.Branch), "run "+Line(c.root, "switch", c.Branch))
 	}
 	c.head = head
 	return nil
@@ -65,9 +65,9 @@ func (c *checkout) checkClean(ctx context.Context, tf config.Terraform) error {
 	}
 	switch {
 	case len(edited) > 0:
-		fix := "commit and push them, or set them aside with `git stash`"
+		fix := "commit and push them" + c.orSetAside(edited, "set them aside with "+Line(c.root, "stash"))
 		if _, err := os.Stat(filepath.Join(c.root, ".gitmodules")); err == nil {
-			fix += "; for a submodule, run `git submodule update`"
+			fix += "; for a submodule, run " + Line(c.root, "submodule", "update")
 		}
 		return c.refuse("it has uncommitted changes to "+some(edited), fix)
 	case len(untracked) > 0:

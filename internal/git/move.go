@@ -141,7 +141,7 @@ func (c *checkout) nextIndex(ctx context.Context, git runner, m move) (string, e
 		return "", err
 	}
 	if _, err := git.withIndex(index).run(ctx, "read-tree", "-m", "-i", m.from, m.to); err != nil {
-		return "", c.refuse("staged changes are in the way ("+err.Error()+")", "unstage them with `git reset`, which keeps the files")
+		return "", c.refuse("staged changes are in the way ("+err.Error()+")", "unstage them with "+Line(c.root, "reset")+", which keeps the files")
 	}
 	return index, nil
 }

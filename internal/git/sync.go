@@ -75,9 +75,14 @@ func (c *checkout) unpushed(ctx context.Context, remote string) ([]change, error
 		}
 	}
 	if len(foreign) > 0 {
+		edited, err := c.git.list(ctx, "log", "-z", "--format=", "--name-only", remote+".."+c.head)
+		if err != nil {
+			return nil, fmt.Errorf("git checkout %s: %w", c.root, err)
+		}
 		return nil, c.refuse(
 			fmt.Sprintf("it has commits that %s/%s lacks (%s)", c.Remote, c.Branch, some(foreign)),
-			fmt.Sprintf("push them, or keep them on another branch and run `git reset --keep %s/%s`", c.Remote, c.Branch))
+			"push them"+c.orSetAside(edited, "keep them on a branch with "+Line(c.root, "branch", "kept-"+foreign[0])+
+				" and then run "+Line(c.root, "reset", "--keep", c.Remote+"/"+c.Branch)))
 	}
 	return changes, nil
 }
@@ -94,7 +99,7 @@ func (c *checkout) replay(ctx context.Context, ch change, onto, remote string) (
 	case !have.Equal(ch.From) && !c.pushedUnawares(ctx, remote, ch, have):
 		return "", c.refuse(
 			fmt.Sprintf("rotatord changed %s while it could not push, and %s/%s has since changed the same variables", ch.Path, c.Remote, c.Branch),
-			"run `git pull --rebase`, keep the AMIs that `rotatord status` shows, and push")
+			"run "+Line(c.root, "pull", "--rebase")+", keep the AMIs that `rotatord status` shows, and push")
 	}
 	ch.From = have
 	return c.commit(ctx, onto, ch, true)

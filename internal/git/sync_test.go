@@ -166,5 +166,5 @@ func TestASubmoduleThatFallsBehindIsRefused(t *testing.T) {
 
 	c.git("-C", "module", "pull", "-q")
 	c.publish("Upgrade the module")
-	fails[*RefusalError](t, errOf(l.db.Sync(t.Context())), "git submodule update")
+	fails[*RefusalError](t, errOf(l.db.Sync(t.Context())), " submodule update`")
 }
