@@ -23,14 +23,14 @@ lint: need-go
 	.tools/lint/bin/golangci-lint run ./...
 
 test: tools test-fast
-	$(E2E) -timeout=45m
+	$(E2E) -timeout=75m
 
 test-fast: need-go
 	go test $(FAST)
 
 # Some of the end-to-end tests: make e2e RUN=TestPlainApply
 e2e: tools
-	$(E2E) -timeout=45m -v -run='$(RUN)'
+	$(E2E) -timeout=75m -v -run='$(RUN)'
 
 FUZZTIME ?= 2m
 

@@ -206,7 +206,7 @@ func (d *daemonProcess) wantCleanExit() {
 func (d *daemonProcess) wantReports(first, second string) {
 	d.t.Helper()
 	me := must(user.Current())(d.t).Username
-	d.operator("now", "--yes").wait().wantExit(0).wantOutput("no member is behind " + second)
+	d.operator("now", "--yes").wait().wantExit(0).wantOutput("no member has to move to " + second)
 	d.operator("status").wait().wantExit(0).wantOutput(second, d.f.member("a").ID)
 	d.operator("history").wait().wantExit(0).wantOutput("schedule", me)
 

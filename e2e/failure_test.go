@@ -72,7 +72,7 @@ func TestFailureInTheSecondBatchIsShownUntilItIsRolledBack(t *testing.T) {
 
 func TestATerminatedMemberIsDownUntilItIsBroughtBack(t *testing.T) {
 	f := newFleet(t, spec{Members: "a b", NoDNS: true})
-	f.rotatord("status", "--check").wantExit(0).wantOutput("up to date")
+	f.rotate("now", "--yes").wantExit(0).wantOutput("up to date")
 	must(f.EC2.TerminateInstances(t.Context(), &ec2.TerminateInstancesInput{InstanceIds: []string{f.member("b").ID}}))(t)
 
 	t.Log(f.rotatord("status", "--check").wantExit(4).wantOutput("1 of 2 members down").Output)

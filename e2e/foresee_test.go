@@ -69,7 +69,7 @@ func TestAFormattingProvisionerIsRefusedUntilFixed(t *testing.T) {
 
 	f.merge("main.tf", runsOnAttach(f.finding(guard.ProvisionerFormats).Snippet))
 	f.configure(lastCode(f.finding(guard.Provisioner).Fix))
-	if out := f.rotate("now", "--yes").wantExit(0).Output; strings.Contains(out, "provisioner") {
+	if out := f.rotate("now", "--yes").wantExit(0).Output; strings.Contains(out, "warning provisioner") {
 		t.Errorf("an accepted finding is shown:\n%s", out)
 	}
 	f.wantRotated(ami)

@@ -116,16 +116,17 @@ provider "aws" {
 }`
 
 func TestTheShippedPolicyCoversMonitoringDiskTagsAProfileAndAKey(t *testing.T) {
-	var key *string
+	var key, id *string
 	f := newFleet(t, spec{Fixture: lab.Example, Members: "a", NoDNS: true, Prepare: func(f *fleet) {
-		key = must(kms.NewFromConfig(f.AWS).CreateKey(t.Context(), nil))(t).KeyMetadata.Arn
+		made := must(kms.NewFromConfig(f.AWS).CreateKey(t.Context(), nil))(t).KeyMetadata
+		key, id = made.Arn, made.KeyId
 		f.merge("main.tf", fmt.Sprintf(rightsInstance, *key))
 	}})
 	ami, keys := f.publish(), kms.NewFromConfig(f.AWS)
 
-	must(keys.DisableKey(t.Context(), &kms.DisableKeyInput{KeyId: key}))(t)
+	must(keys.DisableKey(t.Context(), &kms.DisableKeyInput{KeyId: id}))(t)
 	f.wantRefusal("error key-unusable", "aws kms enable-key --region "+lab.Region+" --key-id "+*key)
-	must(keys.EnableKey(t.Context(), &kms.EnableKeyInput{KeyId: key}))(t)
+	must(keys.EnableKey(t.Context(), &kms.EnableKeyInput{KeyId: id}))(t)
 
 	f.rotatord("check").wantExit(0).wantOutput("(1 warning)")
 	f.configure(f.finding(guard.KeyNotTried).Snippet)

@@ -78,7 +78,7 @@ func TestRotatesFiveMembersInBatches(t *testing.T) {
 	}
 
 	before := f.snapshot()
-	f.rotate("now", "--yes").wantExit(0).wantOutput("no member is behind " + ami)
+	f.rotate("now", "--yes").wantExit(0).wantOutput("no member has to move to " + ami)
 	f.wantUnchanged(before)
 }
 

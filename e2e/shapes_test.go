@@ -74,7 +74,7 @@ func TestImageDisksBesideAnInlineDiskAreRefusedUntilFixed(t *testing.T) {
 	})
 	ami := f.publishImage(lab.Image{Disks: map[string]int{"/dev/sdb": 5, "/dev/sdc": 5}})
 
-	const fix = "ignore_changes = [ami, ebs_block_device]"
+	const fix = "ignore_changes = [ebs_block_device]"
 	f.wantRefusal(`aws_instance.db["a"]`, ami+" brings disks at /dev/sdc", fix)
 
 	f.edit("main.tf", "ignore_changes = []", fix)

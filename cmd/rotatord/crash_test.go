@@ -54,7 +54,12 @@ func TestRunawaySettingsFailAReloadAndAStart(t *testing.T) {
 	expect(t, again, 2, cause)
 }
 
-func recurse(n int) int { return recurse(n+1) + 1 }
+func recurse(depth int) int {
+	if depth == 0 {
+		return 0
+	}
+	return recurse(depth-1) + 1
+}
 
 // The test runs itself, and crashes there.
 func TestACrashEndsBySIGABRTWithoutACore(t *testing.T) {
@@ -62,7 +67,7 @@ func TestACrashEndsBySIGABRTWithoutACore(t *testing.T) {
 	crashes := map[string]func(){
 		"panic: in a goroutine":    func() { panic("in a goroutine") },
 		"nil pointer dereference":  func() { **new(*int) = 1 },
-		"stack overflow":           func() { debug.SetMaxStack(1 << 20); recurse(0) },
+		"stack overflow":           func() { debug.SetMaxStack(1 << 20); os.Exit(recurse(1 << 30)) },
 		"unlock of unlocked mutex": func() { new(sync.Mutex).Unlock() },
 	}
 	if name := os.Getenv(variable); name != "" {

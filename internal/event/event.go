@@ -16,6 +16,7 @@ const (
 	// NewImage: discovery found a Target that the variables do not have yet.
 	NewImage Kind = "new-image"
 	// Started and Resumed: Members lists all that the rotation has yet to move.
+	// Message is set if it only puts them back in service.
 	Started Kind = "started"
 	Resumed Kind = "resumed"
 	// StepStarted and StepDone: Step, and Batch with its Members if the step

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/rotatord/rotatord/internal/config"
+	"github.com/rotatord/rotatord/internal/event"
 	"github.com/rotatord/rotatord/internal/guard"
 	"github.com/rotatord/rotatord/internal/image"
 	"github.com/rotatord/rotatord/internal/inventory"
@@ -127,6 +128,9 @@ func TestAMemberThatIsDownIsNamedAndBroughtBack(t *testing.T) {
 				s.hooks = nil
 				s.expect(req, journal.UpToDate)
 				equal(t, "the preview says so", asked, true)
+				equal(t, "the run says so", slices.ContainsFunc(s.events, func(e event.Event) bool {
+					return e.Kind == event.Started && len(e.Members) == 1 && strings.Contains(e.Message, "back in service")
+				}), true)
 				equal(t, "after_attach ran", slices.Contains(s.hooks, "after_attach b"), true)
 				s.wantServing("a", a)
 				s.wantAtRest()

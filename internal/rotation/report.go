@@ -96,7 +96,10 @@ func (r *run) announce() {
 		kind = event.Resumed
 	}
 	e := r.event(kind)
-	e.Members = r.toCome()
+	if e.Members = r.toCome(); r.salvaging() {
+		e.Members = filtered(e.Members, func(m journal.Rotated) bool { return inBatch(r.rot.Batch, m.Key) })
+		e.Message = "it puts members back in service, and moves none to a new image"
+	}
 	r.emit(e)
 }
 

@@ -40,7 +40,7 @@ func (r *run) salvage(ctx context.Context) (*journal.Rotation, error) {
 	if len(b.Moves) == 0 || b.Strategy != config.Surge && len(b.Moves) > max(rollout.Canary, rollout.BatchSize.Of(size+len(b.Moves))) {
 		return nil, nil // more than a batch is not rotatord's doing
 	}
-	return r.bringBack(ctx, b, "put %s back in service, found in the middle of a batch that no journal recorded")
+	return r.bringBack(ctx, b, "put %s back in service, with no journal to say what had happened")
 }
 
 // bringBack makes a rotation that ends with its one batch, for a reason that names the members.

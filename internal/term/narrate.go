@@ -1,6 +1,7 @@
 package term
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -63,7 +64,7 @@ func opening(e event.Event) string {
 	if e.Back {
 		return fmt.Sprintf("rollback %s %s: %s to return", e.Rotation, verb, members)
 	}
-	return fmt.Sprintf("rotation %s %s: %s to move to %s", e.Rotation, verb, members, target(e))
+	return fmt.Sprintf("rotation %s %s: %s", e.Rotation, verb, cmp.Or(e.Message, members+" to move to "+target(e)))
 }
 
 func subject(e event.Event) string {

@@ -14,7 +14,9 @@ import (
 func (p *Printer) Plan(plan rotation.Preview) {
 	pg := p.page()
 	pg.prose(line{{plan.Fleet + ": ", strong}}, strong, headline(plan))
-	pg.blank()
+	if !plan.Mend {
+		pg.blank()
+	}
 	if plan.Target.ID != "" && !plan.Mend {
 		label := "Target"
 		if plan.Back {

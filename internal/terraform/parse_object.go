@@ -51,8 +51,6 @@ func parseObject(src json.RawMessage) (guard.Object, error) {
 		VolumeID    string `json:"volume_id"`
 		Device      string `json:"device_name"`
 		Target      string `json:"target_id"`
-		PublicIP    string `json:"public_ip"`
-		InterfaceID string `json:"network_interface_id"`
 	}
 	if err := json.Unmarshal(src, &a); err != nil {
 		return guard.Object{}, err
@@ -62,7 +60,6 @@ func parseObject(src json.RawMessage) (guard.Object, error) {
 		OtherIPs: slices.Concat(a.SecondaryIPs, a.IPv6), Templated: len(a.Templates) > 0,
 		NoTerminate: a.NoTerminate, NoStop: a.NoStop, UserData: guard.Conceal(cmp.Or(a.Encoded, a.UserData)),
 		InstanceID: a.InstanceID, VolumeID: a.VolumeID, Device: a.Device, Target: a.Target,
-		PublicIP: a.PublicIP, InterfaceID: a.InterfaceID,
 	}
 	for _, t := range a.Templates {
 		o.Template = t
@@ -96,4 +93,19 @@ func parseObject(src json.RawMessage) (guard.Object, error) {
 		}
 	}
 	return o, nil
+}
+
+// parseNetworking reads an Elastic IP, an interface, or what ties one to an
+// instance. They use the names of an instance's arguments for other kinds of value.
+func parseNetworking(src json.RawMessage) (guard.Object, error) {
+	if isNull(src) {
+		return guard.Object{}, nil
+	}
+	var a struct {
+		ID          string `json:"id"`
+		PublicIP    string `json:"public_ip"`
+		InterfaceID string `json:"network_interface_id"`
+	}
+	err := json.Unmarshal(src, &a)
+	return guard.Object{ID: a.ID, PublicIP: a.PublicIP, InterfaceID: a.InterfaceID}, err
 }

@@ -160,11 +160,16 @@ func (p *plannedChange) UnmarshalJSON(src []byte) error {
 			return err
 		}
 	}
-	if isKnownType(r.Type) || guard.IsRegistration(r.Type) || guard.IsNetworking(r.Type) {
+	if isKnownType(r.Type) || guard.IsRegistration(r.Type) {
 		if c.Before, err = parseObject(r.Change.Before); err != nil {
 			return err
 		}
 		if c.After, err = parseObject(r.Change.After); err != nil {
+			return err
+		}
+	}
+	if guard.IsNetworking(r.Type) {
+		if c.Before, err = parseNetworking(r.Change.Before); err != nil {
 			return err
 		}
 	}

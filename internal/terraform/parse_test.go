@@ -127,6 +127,18 @@ func TestTagsAreKeptWhileTagsAllIsUnknown(t *testing.T) {
 	}
 }
 
+// An instance's network_interface is a list of blocks, and an Elastic IP's is an id.
+func TestAnElasticIPIsReadByItsOwnSchema(t *testing.T) {
+	plan, err := ParsePlan(strings.NewReader(`{"format_version": "1.2", "resource_changes": [{
+		"address": "aws_eip.db", "mode": "managed", "type": "aws_eip", "change": {"actions": ["update"],
+		"before": {"id": "eipalloc-1", "public_ip": "127.0.0.9", "network_interface": "eni-1"},
+		"after": {"network_interface": "eni-1"}, "after_unknown": {"instance": true}}}]}`))
+	must(t, err)
+	if got := plan.Changes[0].Before.PublicIP; got != "127.0.0.9" {
+		t.Errorf("its address is %q", got)
+	}
+}
+
 func TestMarksUnknown(t *testing.T) {
 	for marks, want := range map[string]bool{
 		``: false, `false`: false, `true`: true, `[{"true":false,"a\"t":[]}]`: false, `[{"a\\":[false,true]}]`: true,

@@ -55,7 +55,7 @@ func TestUnsavedStateStopsEverythingUntilItIsPushed(t *testing.T) {
 			_, stateErr := next.State(t.Context())
 			_, planErr := next.Plan(t.Context(), rotation.PlanRequest{})
 			for _, err := range []error{stateErr, planErr, next.Move(t.Context(), "a.b", "a.c"), next.Unlock(t.Context(), "id")} {
-				unsavedOf(t, err)
+				_ = unsavedOf(t, err)
 			}
 
 			must(t, os.Mkdir(f.resolve("backend"), 0o700))
