@@ -104,6 +104,10 @@ const rightsInstance = `resource "aws_instance" "db" {
 		kms_key_id  = %[1]q
 		tags        = { Name = "db-${each.key}-root" }
 	}
+	lifecycle {
+		# moto gives it a public address all the same.
+		ignore_changes = [ami, associate_public_ip_address]
+	}
 }
 resource "aws_ebs_volume" "data" {
 	encrypted  = true

@@ -192,6 +192,11 @@ var hazards = []hazard{
 	{name: "second interface that follows", fleet: sound, arrange: both(secondInterface,
 		planning(guard.Change{Type: "aws_network_interface_attachment", Action: guard.Replace, Before: guard.Object{ID: "eni-attach-2", InterfaceID: "eni-2"}}))},
 	{name: "accepted interface", fleet: sound, arrange: both(secondInterface, accepting(guard.UnmanagedInterface, "aws_instance.sound"))},
+	{"a pending change, and the attachment that follows", sound, func(w *world) {
+		for _, address := range []string{w.member().Address, w.member().Attachments[0].Address} {
+			w.Findings = append(w.Findings, guard.Finding{Name: guard.PendingTouchesFleet, Address: address, Cause: "of " + address, Fix: "Revert it"})
+		}
+	}, "pending-touches-fleet", "of aws_instance.sound", ""},
 	{"Auto Scaling", sound, func(w *world) { w.member().Instance.Tags["aws:autoscaling:groupName"] = "herd" }, "auto-scaling-member", "herd", ""},
 	{"other region", `sound["a"]`, func(w *world) { w.region = "eu-west-1" }, "wrong-account-or-region", "region us-east-1, but", ""},
 	{"other account", `sound["a"]`, func(w *world) { w.account = "999999999999" }, "wrong-account-or-region", "999999999999", ""},

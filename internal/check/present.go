@@ -17,7 +17,7 @@ const mostAlike = 3
 // present makes findings fit to read: each once, with its place in the source
 // and the most exact fix that is safe, the errors first.
 func (f *facts) present(found []guard.Finding) []guard.Finding {
-	found = withoutEchoes(withoutRepeats(f.blameDeferred(found)))
+	found = f.withoutEchoes(withoutRepeats(f.blameDeferred(found)))
 	found = fold(f.settings.Accept.Mark(found))
 	found = guard.Advise(found, f.Fleet, guard.Apply{Plan: f.Plain, Command: f.applyLine})
 	for i := range found {
@@ -54,11 +54,21 @@ var (
 
 // withoutEchoes drops what may only follow from a graver error. Whatever does
 // not is found again once that is mended.
-func withoutEchoes(found []guard.Finding) []guard.Finding {
-	if !slices.ContainsFunc(found, func(g guard.Finding) bool { return slices.Contains(roots, g.Name) }) {
-		return found
+func (f *facts) withoutEchoes(found []guard.Finding) []guard.Finding {
+	if slices.ContainsFunc(found, func(g guard.Finding) bool { return slices.Contains(roots, g.Name) }) {
+		return slices.DeleteFunc(found, func(g guard.Finding) bool { return slices.Contains(echoes, g.Name) })
 	}
-	return slices.DeleteFunc(found, func(g guard.Finding) bool { return slices.Contains(echoes, g.Name) })
+	// An attachment changes along with its instance.
+	pending, follows := map[string]bool{}, map[string]bool{}
+	for _, g := range found {
+		pending[g.Address] = pending[g.Address] || g.Name == guard.PendingTouchesFleet
+	}
+	for _, m := range f.Fleet.Members {
+		for _, a := range m.Attachments {
+			follows[a.Address] = pending[m.Address]
+		}
+	}
+	return slices.DeleteFunc(found, func(g guard.Finding) bool { return g.Name == guard.PendingTouchesFleet && follows[g.Address] })
 }
 
 // particulars are the words in which the same finding differs between members.
