@@ -105,8 +105,8 @@ const rightsInstance = `resource "aws_instance" "db" {
 		tags        = { Name = "db-${each.key}-root" }
 	}
 	lifecycle {
-		# moto gives it a public address all the same.
-		ignore_changes = [ami, associate_public_ip_address]
+		# moto gives it a public address all the same, and forgets its groups.
+		ignore_changes = [ami, associate_public_ip_address, vpc_security_group_ids]
 	}
 }
 resource "aws_ebs_volume" "data" {

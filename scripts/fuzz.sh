@@ -3,5 +3,5 @@
 set -eu
 
 grep -ro --include='*_test.go' '^func Fuzz[A-Za-z]*' cmd internal | while IFS=: read -r file target; do
-	go test "./$(dirname "$file")" -run '^$' -fuzz "^${target#func }\$" -fuzztime "$1" </dev/null
+	go test "./$(dirname "$file")" -run '^$' -fuzz "^${target#func }\$" -fuzztime "$1" -fuzzminimizetime 1s </dev/null
 done
