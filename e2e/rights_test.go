@@ -161,11 +161,18 @@ func (f *fleet) wantDryRunsLikeRealCalls() {
 
 var tagNumber = regexp.MustCompile(`\.Tag\.\d+`)
 
-// launchArguments leaves out the order of tags, and what no policy can test.
+// launchDefaults are what the provider spells out unasked, and EC2 would assume for a t3.
+var launchDefaults = []string{
+	"CreditSpecification.CpuCredits=unlimited", "DisableApiTermination=false", "EbsOptimized=false",
+	"HibernationOptions.Configured=false", "Placement.AvailabilityZone=",
+}
+
+// launchArguments leaves out those, the order of tags, and what no policy can test.
 func launchArguments(c proxy.Call) (arguments []string) {
 	for name := range c.Params {
-		if !slices.Contains([]string{"DryRun", "ClientToken", "UserData"}, name) {
-			arguments = append(arguments, tagNumber.ReplaceAllString(name, ".Tag")+"="+c.Params.Get(name))
+		argument := tagNumber.ReplaceAllString(name, ".Tag") + "=" + c.Params.Get(name)
+		if !slices.Contains([]string{"DryRun", "ClientToken", "UserData"}, name) && !slices.Contains(launchDefaults, argument) {
+			arguments = append(arguments, argument)
 		}
 	}
 	slices.Sort(arguments)
