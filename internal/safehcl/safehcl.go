@@ -33,7 +33,7 @@ type limits struct {
 
 var (
 	whole   = limits{depth: 100, operators: 1000, tokens: 300_000, blocks: 20_000}
-	skimmed = limits{depth: 100, operators: 1000, tokens: 3_000_000, blocks: 1000, skim: true}
+	skimmed = limits{depth: 100, operators: 1000, tokens: 6_000_000, blocks: 1000, skim: true}
 )
 
 const (

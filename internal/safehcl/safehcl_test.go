@@ -39,6 +39,14 @@ func TestRunawaysAreRefusedAlikeByBothParsers(t *testing.T) {
 	}
 }
 
+func TestTheLargestVariableFileMayBeAllPins(t *testing.T) {
+	const pin = "  \"1\" = \"ami-01234567\"\n"
+	src := []byte("old = {\n" + repeat(pin, 16<<20/len(pin)) + "}\n")
+	if f := (&scanner{src: src, max: skimmed}).file(); f != nil {
+		t.Error(f.cause)
+	}
+}
+
 func TestRunawayJSONIsRefused(t *testing.T) {
 	for src, refused := range map[string]bool{
 		repeat("[", 500_000):                             true,
