@@ -47,10 +47,10 @@ func parseObject(src json.RawMessage) (guard.Object, error) {
 			NoDevice bool   `json:"no_device"`
 		} `json:"ephemeral_block_device"`
 
-		InstanceID  string `json:"instance_id"`
-		VolumeID    string `json:"volume_id"`
-		Device      string `json:"device_name"`
-		Target      string `json:"target_id"`
+		InstanceID string `json:"instance_id"`
+		VolumeID   string `json:"volume_id"`
+		Device     string `json:"device_name"`
+		Target     string `json:"target_id"`
 	}
 	if err := json.Unmarshal(src, &a); err != nil {
 		return guard.Object{}, err
