@@ -20,6 +20,7 @@ import (
 	"github.com/rotatord/rotatord/internal/journal"
 	"github.com/rotatord/rotatord/internal/journal/s3store"
 	"github.com/rotatord/rotatord/internal/rotation"
+	"github.com/rotatord/rotatord/internal/rotation/port"
 )
 
 // App acts on the fleets of one settings file. It is safe for concurrent use.
@@ -63,7 +64,7 @@ func openS3(ctx context.Context, settings config.S3Store, stateDir string) (*jou
 }
 
 // Journal returns a fleet's part of the store.
-func (a *App) Journal(ctx context.Context, f config.Fleet) (rotation.Journal, error) {
+func (a *App) Journal(ctx context.Context, f config.Fleet) (port.Journal, error) {
 	store, err := a.openStore(ctx)
 	if err != nil {
 		return nil, err

@@ -9,7 +9,7 @@ import (
 	"github.com/rotatord/rotatord/internal/git"
 	"github.com/rotatord/rotatord/internal/guard"
 	"github.com/rotatord/rotatord/internal/inventory"
-	"github.com/rotatord/rotatord/internal/rotation"
+	"github.com/rotatord/rotatord/internal/rotation/port"
 	"github.com/rotatord/rotatord/internal/terraform"
 	"github.com/rotatord/rotatord/internal/tfvars"
 )
@@ -24,7 +24,7 @@ type workingDir interface {
 // modules or providers, it owes an init. That is paid only when Terraform is
 // next needed, so that an idle tick starts none.
 type checkout struct {
-	rotation.Variables
+	port.Variables
 	dir workingDir
 	// stateKey names the state whose lock is held, if one is.
 	stateKey string
@@ -89,7 +89,7 @@ func (c *checkout) settle(ctx context.Context) error {
 }
 
 // reviewer is review mode, with git's refusals made known as such.
-type reviewer struct{ rotation.Reviewer }
+type reviewer struct{ port.Reviewer }
 
 func (r reviewer) Propose(ctx context.Context, edit tfvars.Edit) (string, error) {
 	branch, err := r.Reviewer.Propose(ctx, edit)
@@ -136,7 +136,7 @@ func surveyWarning(err error) guard.Finding {
 
 // initialised is Terraform in a checkout. Apply needs no init: its plan had one.
 type initialised struct {
-	rotation.Terraform
+	port.Terraform
 	checkout *checkout
 }
 
@@ -147,9 +147,9 @@ func (t initialised) State(ctx context.Context) (inventory.State, error) {
 	return t.Terraform.State(ctx)
 }
 
-func (t initialised) Plan(ctx context.Context, req rotation.PlanRequest) (rotation.SavedPlan, error) {
+func (t initialised) Plan(ctx context.Context, req port.PlanRequest) (port.SavedPlan, error) {
 	if err := t.checkout.settle(ctx); err != nil {
-		return rotation.SavedPlan{}, err
+		return port.SavedPlan{}, err
 	}
 	return t.Terraform.Plan(ctx, req)
 }

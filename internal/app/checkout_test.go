@@ -10,15 +10,15 @@ import (
 	"github.com/rotatord/rotatord/internal/git"
 	"github.com/rotatord/rotatord/internal/inventory"
 	"github.com/rotatord/rotatord/internal/journal"
-	"github.com/rotatord/rotatord/internal/rotation"
+	"github.com/rotatord/rotatord/internal/rotation/port"
 	"github.com/rotatord/rotatord/internal/terraform"
 	"github.com/rotatord/rotatord/internal/tfvars"
 )
 
 // recorder stands for git and Terraform, and notes what they are asked.
 type recorder struct {
-	rotation.Variables
-	rotation.Terraform
+	port.Variables
+	port.Terraform
 	calls           []string
 	changed         bool
 	gitErr, initErr error
@@ -59,7 +59,7 @@ func (r *recorder) expect(t *testing.T, want string) {
 	r.calls = nil
 }
 
-func newCheckout() (*recorder, *checkout, rotation.Terraform) {
+func newCheckout() (*recorder, *checkout, port.Terraform) {
 	r := &recorder{key: "s3://one"}
 	c := &checkout{Variables: r, dir: r, stateKey: r.key}
 	return r, c, initialised{r, c}

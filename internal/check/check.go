@@ -11,7 +11,7 @@ import (
 	"github.com/rotatord/rotatord/internal/guard"
 	"github.com/rotatord/rotatord/internal/image"
 	"github.com/rotatord/rotatord/internal/inventory"
-	"github.com/rotatord/rotatord/internal/rotation"
+	"github.com/rotatord/rotatord/internal/rotation/port"
 	"github.com/rotatord/rotatord/internal/terraform"
 	"github.com/rotatord/rotatord/internal/terraform/source"
 )
@@ -50,7 +50,7 @@ type Inspector struct {
 	rights    Rights
 }
 
-var _ rotation.Inspector = (*Inspector)(nil)
+var _ port.Inspector = (*Inspector)(nil)
 
 // New returns the inspector of a fleet.
 func New(settings config.Fleet, cloud Cloud, tf Terraform, rights Rights) *Inspector {
@@ -58,7 +58,7 @@ func New(settings config.Fleet, cloud Cloud, tf Terraform, rights Rights) *Inspe
 }
 
 // Inspect returns every finding, the errors first.
-func (i *Inspector) Inspect(ctx context.Context, in rotation.Inspection) ([]guard.Finding, error) {
+func (i *Inspector) Inspect(ctx context.Context, in port.Inspection) ([]guard.Finding, error) {
 	f, err := i.gather(ctx, in)
 	if err != nil {
 		return nil, fmt.Errorf("checking fleet %s: %w", i.settings.Name, err)

@@ -9,14 +9,14 @@ import (
 	"github.com/rotatord/rotatord/internal/guard"
 	"github.com/rotatord/rotatord/internal/image"
 	"github.com/rotatord/rotatord/internal/inventory"
-	"github.com/rotatord/rotatord/internal/rotation"
+	"github.com/rotatord/rotatord/internal/rotation/port"
 	"github.com/rotatord/rotatord/internal/terraform"
 	"github.com/rotatord/rotatord/internal/terraform/source"
 )
 
 // facts is everything that the rules look at.
 type facts struct {
-	rotation.Inspection
+	port.Inspection
 	settings config.Fleet
 	members  []*member
 

@@ -16,7 +16,7 @@ import (
 	"github.com/rotatord/rotatord/internal/guard"
 	"github.com/rotatord/rotatord/internal/image"
 	"github.com/rotatord/rotatord/internal/inventory"
-	"github.com/rotatord/rotatord/internal/rotation"
+	"github.com/rotatord/rotatord/internal/rotation/port"
 	"github.com/rotatord/rotatord/internal/terraform"
 	"github.com/rotatord/rotatord/internal/terraform/source"
 )
@@ -28,7 +28,7 @@ const elasticIP = "192.0.2.7"
 
 // world is a recorded fleet that a test may change. It stands in for AWS and Terraform.
 type world struct {
-	rotation.Inspection
+	port.Inspection
 	t         *testing.T
 	recording string
 	settings  config.Fleet

@@ -13,7 +13,7 @@ import (
 	"github.com/rotatord/rotatord/internal/guard"
 	"github.com/rotatord/rotatord/internal/image"
 	"github.com/rotatord/rotatord/internal/inventory"
-	"github.com/rotatord/rotatord/internal/rotation"
+	"github.com/rotatord/rotatord/internal/rotation/port"
 	"github.com/rotatord/rotatord/internal/script"
 	"github.com/rotatord/rotatord/internal/terraform/source"
 	"github.com/rotatord/rotatord/internal/tfvars"
@@ -22,7 +22,7 @@ import (
 // lookups is how many questions AWS is asked at once.
 const lookups = 8
 
-func (i *Inspector) gather(ctx context.Context, in rotation.Inspection) (*facts, error) {
+func (i *Inspector) gather(ctx context.Context, in port.Inspection) (*facts, error) {
 	f := &facts{Inspection: in, settings: i.settings, applyLine: i.terraform.ApplyLine()}
 	var err error
 	if f.backend, err = i.terraform.Backend(); err != nil {
@@ -111,7 +111,7 @@ func (f *facts) hasOwnCredentials(provider string) bool {
 	}
 }
 
-func describeMembers(in rotation.Inspection, skip []string, root *source.Module) []*member {
+func describeMembers(in port.Inspection, skip []string, root *source.Module) []*member {
 	subjects := in.Rotating
 	if len(subjects) == 0 {
 		// A check with nothing to rotate yet is about the next rotation.

@@ -20,7 +20,7 @@ import (
 	"github.com/aws/smithy-go"
 
 	"github.com/rotatord/rotatord/internal/image"
-	"github.com/rotatord/rotatord/internal/rotation"
+	"github.com/rotatord/rotatord/internal/rotation/port"
 )
 
 const (
@@ -39,9 +39,9 @@ type Client struct {
 }
 
 var (
-	_ rotation.Cloud  = (*Client)(nil)
-	_ image.Catalog   = (*Client)(nil)
-	_ rotation.Finder = (*image.Finder)(nil)
+	_ port.Cloud    = (*Client)(nil)
+	_ image.Catalog = (*Client)(nil)
+	_ port.Finder   = (*image.Finder)(nil)
 )
 
 // New returns a Client for a configuration from LoadConfig. It makes no call.

@@ -21,6 +21,7 @@ import (
 	"github.com/rotatord/rotatord/internal/guard"
 	"github.com/rotatord/rotatord/internal/notify"
 	"github.com/rotatord/rotatord/internal/rotation"
+	"github.com/rotatord/rotatord/internal/rotation/port"
 )
 
 // Fleets acts on the fleets of one settings file. Its methods are called
@@ -37,7 +38,7 @@ type Fleets interface {
 	Pause(ctx context.Context, f config.Fleet, by string) error
 	Ask(ctx context.Context, f config.Fleet, verb rotation.Verb, by string) error
 	// Journal is called every minute, and must be cheap.
-	Journal(ctx context.Context, f config.Fleet) (rotation.Journal, error)
+	Journal(ctx context.Context, f config.Fleet) (port.Journal, error)
 	// StateKey is equal for fleets that share a Terraform state. It is called
 	// before every run, and must not start Terraform. It may fail before init.
 	StateKey(ctx context.Context, f config.Fleet) (string, error)

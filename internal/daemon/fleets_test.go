@@ -18,6 +18,7 @@ import (
 	"github.com/rotatord/rotatord/internal/guard"
 	"github.com/rotatord/rotatord/internal/journal"
 	"github.com/rotatord/rotatord/internal/rotation"
+	"github.com/rotatord/rotatord/internal/rotation/port"
 )
 
 // fakeFleets has real journals, and a test's script in place of the engine.
@@ -144,7 +145,7 @@ func (f *fakeFleets) Ask(_ context.Context, fleet config.Fleet, verb rotation.Ve
 	return nil
 }
 
-func (f *fakeFleets) Journal(_ context.Context, fleet config.Fleet) (rotation.Journal, error) {
+func (f *fakeFleets) Journal(_ context.Context, fleet config.Fleet) (port.Journal, error) {
 	return f.store.Fleet(fleet.Name), nil
 }
 

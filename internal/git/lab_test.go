@@ -14,13 +14,13 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/rotatord/rotatord/internal/config"
-	"github.com/rotatord/rotatord/internal/rotation"
+	"github.com/rotatord/rotatord/internal/rotation/port"
 	"github.com/rotatord/rotatord/internal/tfvars"
 )
 
 var (
-	_ rotation.Variables = (*Repo)(nil)
-	_ rotation.Reviewer  = (*Repo)(nil)
+	_ port.Variables = (*Repo)(nil)
+	_ port.Reviewer  = (*Repo)(nil)
 )
 
 const (

@@ -12,10 +12,10 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/rotatord/rotatord/internal/journal"
-	"github.com/rotatord/rotatord/internal/rotation"
+	"github.com/rotatord/rotatord/internal/rotation/port"
 )
 
-var _ rotation.Journal = (*journal.Fleet)(nil)
+var _ port.Journal = (*journal.Fleet)(nil)
 
 // onEveryBackend runs a test of the contract. Each call of open stands for
 // another process on the same store.

@@ -11,6 +11,8 @@ import (
 	"github.com/rotatord/rotatord/internal/guard"
 	"github.com/rotatord/rotatord/internal/inventory"
 	"github.com/rotatord/rotatord/internal/journal"
+	"github.com/rotatord/rotatord/internal/plain"
+	"github.com/rotatord/rotatord/internal/slice"
 )
 
 // admit finds or makes the rotation that a request is about. It returns a
@@ -214,8 +216,8 @@ func (r *run) reopen(ctx context.Context) error {
 func (r *run) checkNames() error {
 	for _, key := range r.req.Members {
 		if _, ok := r.seen.Fleet.Member(key); !ok && (r.rot == nil || !inBatch(r.rot.Batch, key)) {
-			keys := mapped(r.seen.Fleet.Members, func(m inventory.Member) string { return m.Key })
-			return &UsageError{fmt.Sprintf("fleet %s has no member %q; it has %s", r.Fleet.Name, key, list(keys))}
+			keys := slice.Map(r.seen.Fleet.Members, func(m inventory.Member) string { return m.Key })
+			return &UsageError{fmt.Sprintf("fleet %s has no member %q; it has %s", r.Fleet.Name, key, plain.List(keys))}
 		}
 		if slices.Contains(r.Fleet.Rollout.Skip, key) {
 			return &UsageError{fmt.Sprintf("member %q is listed in rollout.skip; take it out of there first", key)}

@@ -16,6 +16,7 @@ import (
 	"github.com/rotatord/rotatord/internal/inventory"
 	"github.com/rotatord/rotatord/internal/journal"
 	"github.com/rotatord/rotatord/internal/rotation"
+	"github.com/rotatord/rotatord/internal/rotation/port"
 )
 
 // In these stories a person reads what rotatord prints, and does just that.
@@ -156,7 +157,7 @@ func TestAMemberThatDiesBetweenBatchesIsBroughtBack(t *testing.T) {
 // formatting finds what a boot script that wipes the disk would give.
 type formatting struct{}
 
-func (formatting) Inspect(context.Context, rotation.Inspection) ([]guard.Finding, error) {
+func (formatting) Inspect(context.Context, port.Inspection) ([]guard.Finding, error) {
 	return []guard.Finding{{Name: guard.InstanceStore}, {Name: guard.UserDataFormats, Cause: "it formats"}}, nil
 }
 
@@ -279,7 +280,7 @@ type keyless struct {
 	dropsAttach bool
 }
 
-func (k keyless) Snapshot(ctx context.Context, set rotation.SnapshotSet, volumes []inventory.Attachment) error {
+func (k keyless) Snapshot(ctx context.Context, set port.SnapshotSet, volumes []inventory.Attachment) error {
 	if k.dropsAttach {
 		return k.world.Snapshot(ctx, set, volumes)
 	}

@@ -10,6 +10,8 @@ import (
 	"github.com/rotatord/rotatord/internal/guard"
 	"github.com/rotatord/rotatord/internal/inventory"
 	"github.com/rotatord/rotatord/internal/journal"
+	"github.com/rotatord/rotatord/internal/rotation/port"
+	"github.com/rotatord/rotatord/internal/slice"
 )
 
 // plan makes and guards the plan that replaces the batch.
@@ -36,7 +38,7 @@ func (r *run) plan(ctx context.Context) error {
 }
 
 // planBatch returns nil if the batch has nothing to apply.
-func (r *run) planBatch(ctx context.Context) (*SavedPlan, error) {
+func (r *run) planBatch(ctx context.Context) (*port.SavedPlan, error) {
 	req := r.batchRequest()
 	plan, err := r.planLocked(ctx, req)
 	if err != nil {
@@ -63,7 +65,7 @@ func (r *run) planBatch(ctx context.Context) (*SavedPlan, error) {
 	return r.planTargeted(ctx, req, r.batchScope())
 }
 
-func (r *run) planTargeted(ctx context.Context, req PlanRequest, scope guard.Scope) (*SavedPlan, error) {
+func (r *run) planTargeted(ctx context.Context, req port.PlanRequest, scope guard.Scope) (*port.SavedPlan, error) {
 	plan, err := r.planLocked(ctx, req)
 	if err != nil {
 		return nil, err
@@ -77,8 +79,8 @@ func (r *run) planTargeted(ctx context.Context, req PlanRequest, scope guard.Sco
 
 // batchRequest names each instance to replace, so that fleets with and without
 // ignore_changes take one path.
-func (r *run) batchRequest() PlanRequest {
-	var req PlanRequest
+func (r *run) batchRequest() port.PlanRequest {
+	var req port.PlanRequest
 	b := r.rot.Batch
 	for _, m := range b.Moves {
 		if arrived(b, m, r.seen.Fleet) {
@@ -121,7 +123,7 @@ func (r *run) applySaved(ctx context.Context) error {
 }
 
 // apply applies a plan that has passed the guard, and discards it.
-func (r *run) apply(ctx context.Context, plan *SavedPlan) error {
+func (r *run) apply(ctx context.Context, plan *port.SavedPlan) error {
 	if plan == nil {
 		return nil
 	}
@@ -143,12 +145,12 @@ func (r *run) apply(ctx context.Context, plan *SavedPlan) error {
 
 	r.state = nil
 	err := r.locking(ctx, func() error { return r.Terraform.Apply(ctx, *plan) })
-	var locked *LockedError
+	var locked *port.LockedError
 	switch {
 	case err == nil:
 		b.Launches = b.Launches[:earlier] // all that it launched is in the state
 		return nil
-	case errors.Is(err, ErrApplyTimeout):
+	case errors.Is(err, port.ErrApplyTimeout):
 		return stuck(fmt.Errorf("%w of %s; the usual cause is a lack of capacity, which the provider retries in silence", err, r.Fleet.Terraform.ApplyTimeout))
 	case errors.As(err, &locked):
 		return err
@@ -162,8 +164,8 @@ func (r *run) holdNoData(ctx context.Context, ids []string) error {
 	if len(ids) == 0 {
 		return nil
 	}
-	data, disposable := r.dataVolumes(), setOf(r.rot.Disposable)
-	originals := setOf(mapped(r.rot.Batch.Moves, func(m journal.Move) string { return m.Original }))
+	data, disposable := r.dataVolumes(), slice.Set(r.rot.Disposable)
+	originals := slice.Set(slice.Map(r.rot.Batch.Moves, func(m journal.Move) string { return m.Original }))
 	// A volume that was just detached can still be listed for a moment.
 	return r.await(ctx, propagation, func() (string, error) {
 		live, err := r.describe(ctx, ids)
@@ -183,11 +185,11 @@ func (r *run) holdNoData(ctx context.Context, ids []string) error {
 // dataVolumes returns the ids of every volume that Terraform or the batch knows of.
 func (r *run) dataVolumes() map[string]bool {
 	state := r.seen.Fleet.State
-	return setOf(volumesOf(r.rot.Batch), inventory.VolumeIDs(state.Attachments),
-		mapped(state.Volumes, func(v inventory.StateVolume) string { return v.ID }))
+	return slice.Set(volumesOf(r.rot.Batch), inventory.VolumeIDs(state.Attachments),
+		slice.Map(state.Volumes, func(v inventory.StateVolume) string { return v.ID }))
 }
 
-func (r *run) planLocked(ctx context.Context, req PlanRequest) (plan SavedPlan, err error) {
+func (r *run) planLocked(ctx context.Context, req port.PlanRequest) (plan port.SavedPlan, err error) {
 	err = r.locking(ctx, func() error {
 		plan, err = r.Terraform.Plan(ctx, req)
 		return err
@@ -206,7 +208,7 @@ func (r *run) locking(ctx context.Context, command func() error) error {
 	for {
 		ours := slices.Clip(r.rot.LockIDs)
 		err := command()
-		var locked *LockedError
+		var locked *port.LockedError
 		if !errors.As(err, &locked) {
 			if err == nil {
 				r.rot.LockIDs = nil
@@ -222,7 +224,7 @@ func (r *run) locking(ctx context.Context, command func() error) error {
 			if err := r.Terraform.Unlock(ctx, locked.ID); err != nil {
 				return err
 			}
-			r.rot.LockIDs = filtered(ours, func(id string) bool { return id != locked.ID })
+			r.rot.LockIDs = slice.Filter(ours, func(id string) bool { return id != locked.ID })
 		default:
 			r.waitingFor(fmt.Sprintf("state lock %s, held by %s", locked.ID, locked.Who))
 			if err := r.rest(ctx, 10*time.Second); err != nil {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/rotatord/rotatord/internal/inventory"
+	"github.com/rotatord/rotatord/internal/slice"
 )
 
 const (
@@ -24,7 +25,7 @@ func (r *run) drain(ctx context.Context) error {
 			b.Moves[i].Out = r.Clock.Now()
 		}
 	}
-	postings := filtered(serving(leaving(b, r.seen.Fleet)), func(p posting) bool { return len(p.move.Targets) > 0 })
+	postings := slice.Filter(serving(leaving(b, r.seen.Fleet)), func(p posting) bool { return len(p.move.Targets) > 0 })
 	if len(postings) == 0 {
 		return nil
 	}
@@ -38,7 +39,7 @@ func (r *run) drain(ctx context.Context) error {
 		}
 	}
 	err := r.await(ctx, drainTimeout, func() (string, error) {
-		targets, err := r.Cloud.Targets(ctx, mapped(postings, func(p posting) inventory.Instance { return p.instance }))
+		targets, err := r.Cloud.Targets(ctx, slice.Map(postings, func(p posting) inventory.Instance { return p.instance }))
 		var pending []string
 		for _, p := range postings {
 			if slices.ContainsFunc(p.move.Targets, func(t inventory.Target) bool { return listed(targets[p.instance.ID], t) }) {

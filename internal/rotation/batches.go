@@ -7,6 +7,7 @@ import (
 	"github.com/rotatord/rotatord/internal/config"
 	"github.com/rotatord/rotatord/internal/inventory"
 	"github.com/rotatord/rotatord/internal/journal"
+	"github.com/rotatord/rotatord/internal/slice"
 )
 
 // goal returns the AMI that a rotation gives a member.
@@ -19,7 +20,7 @@ func goal(r *journal.Rotation, key string) string {
 
 // behind returns the members that a rotation has yet to move.
 func behind(f config.Fleet, r *journal.Rotation, fleet inventory.Fleet) []inventory.Member {
-	left := setOf(f.Rollout.Skip, r.Ahead)
+	left := slice.Set(f.Rollout.Skip, r.Ahead)
 	return slices.DeleteFunc(slices.Clone(fleet.Members), func(m inventory.Member) bool {
 		if r.Back {
 			return m.Instance.AMI != r.Target || r.From[m.Key] == "" || left[m.Key]
@@ -44,7 +45,7 @@ func partition(f config.Fleet, r *journal.Rotation, o Observed) [][]inventory.Me
 		turn      int
 		zone, ami string
 	}
-	sick, last := setOf(o.Sick), setOf(f.Rollout.Last, o.Last)
+	sick, last := slice.Set(o.Sick), slice.Set(f.Rollout.Last, o.Last)
 	groupOf := func(m inventory.Member) group {
 		g := group{zone: m.Instance.Zone}
 		switch {
@@ -144,7 +145,7 @@ func arriving(b *journal.Batch, fleet inventory.Fleet) []posting {
 }
 
 func instanceIDs(postings []posting) []string {
-	return mapped(postings, func(p posting) string { return p.instance.ID })
+	return slice.Map(postings, func(p posting) string { return p.instance.ID })
 }
 
 // intact reports whether every member of the batch still has its original instance.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/rotatord/rotatord/internal/guard"
 	"github.com/rotatord/rotatord/internal/inventory"
+	"github.com/rotatord/rotatord/internal/slice"
 )
 
 // rehearseApart finds the members that change when another is replaced. A plan
@@ -34,7 +35,7 @@ func (r *run) rehearseApart(ctx context.Context, fc forecast, members []inventor
 			if err != nil {
 				return fmt.Errorf("rehearsing %s alone: %w", block, err)
 			}
-			found[i] = filtered(guard.Rehearsal(scope, plan.Plan).Findings, func(f guard.Finding) bool { return f.Name == guard.OtherInstanceChanged })
+			found[i] = slice.Filter(guard.Rehearsal(scope, plan.Plan).Findings, func(f guard.Finding) bool { return f.Name == guard.OtherInstanceChanged })
 			return nil
 		})
 	}
@@ -42,6 +43,6 @@ func (r *run) rehearseApart(ctx context.Context, fc forecast, members []inventor
 		return nil, err
 	}
 	findings := slices.Concat(found...)
-	byAddress := indexed(findings, func(f guard.Finding) string { return f.Address })
-	return mapped(slices.Sorted(maps.Keys(byAddress)), func(address string) guard.Finding { return byAddress[address] }), nil
+	byAddress := slice.Index(findings, func(f guard.Finding) string { return f.Address })
+	return slice.Map(slices.Sorted(maps.Keys(byAddress)), func(address string) guard.Finding { return byAddress[address] }), nil
 }

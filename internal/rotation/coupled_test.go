@@ -10,6 +10,7 @@ import (
 	"github.com/rotatord/rotatord/internal/inventory"
 	"github.com/rotatord/rotatord/internal/journal"
 	"github.com/rotatord/rotatord/internal/rotation"
+	"github.com/rotatord/rotatord/internal/rotation/port"
 )
 
 // coupled rehearses as if member b had a resource block of its own, whose user data may name member a.
@@ -35,7 +36,7 @@ func (c coupled) State(ctx context.Context) (inventory.State, error) {
 	return state, err
 }
 
-func (c coupled) Plan(ctx context.Context, req rotation.PlanRequest) (rotation.SavedPlan, error) {
+func (c coupled) Plan(ctx context.Context, req port.PlanRequest) (port.SavedPlan, error) {
 	a, b := member{key: "a"}.address(), member{key: "b"}.address()
 	req.Replace = slices.Clone(req.Replace)
 	for i, address := range req.Replace {

@@ -13,6 +13,8 @@ import (
 	"github.com/rotatord/rotatord/internal/image"
 	"github.com/rotatord/rotatord/internal/inventory"
 	"github.com/rotatord/rotatord/internal/journal"
+	"github.com/rotatord/rotatord/internal/rotation/port"
+	"github.com/rotatord/rotatord/internal/slice"
 )
 
 // fleetOf reads members as key:zone:ami.
@@ -25,8 +27,8 @@ func fleetOf(members string) (fleet inventory.Fleet) {
 }
 
 func spelled(batches [][]inventory.Member) string {
-	return strings.Join(mapped(batches, func(batch []inventory.Member) string {
-		return strings.Join(mapped(batch, func(m inventory.Member) string { return m.Key }), "")
+	return strings.Join(slice.Map(batches, func(batch []inventory.Member) string {
+		return strings.Join(slice.Map(batch, func(m inventory.Member) string { return m.Key }), "")
 	}), " ")
 }
 
@@ -111,10 +113,10 @@ func TestExpiredSnapshots(t *testing.T) {
 		{"too few", "completed", 2, nil},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
-			snapshots := []Snapshot{{ID: "of another member", Set: SnapshotSet{Member: "b"}, State: "completed"}}
+			snapshots := []port.Snapshot{{ID: "of another member", Set: port.SnapshotSet{Member: "b"}, State: "completed"}}
 			for i, state := range strings.Fields(tc.states) {
 				id := fmt.Sprint(i)
-				snapshots = append(snapshots, Snapshot{ID: id, Set: SnapshotSet{Member: "a", Rotation: id}, Started: time.Unix(int64(i), 0), State: state})
+				snapshots = append(snapshots, port.Snapshot{ID: id, Set: port.SnapshotSet{Member: "a", Rotation: id}, Started: time.Unix(int64(i), 0), State: state})
 			}
 			if got := expired(snapshots, tc.keep); !slices.Equal(got, tc.want) {
 				t.Errorf("got %v, want %v", got, tc.want)

@@ -10,6 +10,8 @@ import (
 	"github.com/rotatord/rotatord/internal/guard"
 	"github.com/rotatord/rotatord/internal/inventory"
 	"github.com/rotatord/rotatord/internal/journal"
+	"github.com/rotatord/rotatord/internal/rotation/port"
+	"github.com/rotatord/rotatord/internal/slice"
 )
 
 // A member can go down outside any batch: somebody stops or terminates it, or
@@ -19,7 +21,7 @@ import (
 // plainPlan plans the files as they are, unless that has just been done.
 func (r *run) plainPlan(ctx context.Context) (guard.Plan, error) {
 	if r.untouched == nil {
-		plan, err := r.Terraform.Plan(ctx, PlanRequest{Rehearsal: true})
+		plan, err := r.Terraform.Plan(ctx, port.PlanRequest{Rehearsal: true})
 		if err != nil {
 			return guard.Plan{}, err
 		}
@@ -32,7 +34,7 @@ func (r *run) plainPlan(ctx context.Context) (guard.Plan, error) {
 // state. Only a plan shows that, so one is made if the state hints at it.
 func (r *run) everyMember(ctx context.Context) ([]inventory.Member, error) {
 	fleet := r.seen.Fleet
-	attached := setOf(inventory.VolumeIDs(fleet.State.Attachments))
+	attached := slice.Set(inventory.VolumeIDs(fleet.State.Attachments))
 	if !slices.ContainsFunc(fleet.State.Volumes, func(v inventory.StateVolume) bool { return !attached[v.ID] }) &&
 		!slices.ContainsFunc(r.note.Members, func(s journal.Seen) bool { _, ok := fleet.Member(s.Key); return !ok }) {
 		return fleet.Members, nil
@@ -46,7 +48,7 @@ func (r *run) everyMember(ctx context.Context) ([]inventory.Member, error) {
 
 func (r *run) withDropped(plan guard.Plan) []inventory.Member {
 	missing := missingAttachments(plan)
-	members := mapped(r.seen.Fleet.Members, func(m inventory.Member) inventory.Member {
+	members := slice.Map(r.seen.Fleet.Members, func(m inventory.Member) inventory.Member {
 		m.Attachments = withAttachments(m.Attachments, missing[m.Instance.ID])
 		return m
 	})
@@ -70,14 +72,14 @@ func missingAttachments(plan guard.Plan) map[string][]inventory.Attachment {
 
 func withAttachments(has, more []inventory.Attachment) []inventory.Attachment {
 	ids := inventory.VolumeIDs(has)
-	return slices.Concat(has, filtered(more, func(a inventory.Attachment) bool { return !slices.Contains(ids, a.VolumeID) }))
+	return slices.Concat(has, slice.Filter(more, func(a inventory.Attachment) bool { return !slices.Contains(ids, a.VolumeID) }))
 }
 
 // absent returns the members that are not in the state. Such a one looks like
 // one that a colleague is adding, unless an earlier run has seen it, a volume
 // waits for it, or a batch was evidently cut short.
 func (r *run) absent(plan guard.Plan, cutShort bool) (members []inventory.Member) {
-	attached := setOf(inventory.VolumeIDs(r.seen.Fleet.State.Attachments))
+	attached := slice.Set(inventory.VolumeIDs(r.seen.Fleet.State.Attachments))
 	cutShort = cutShort || slices.ContainsFunc(missingAttachments(plan)[""], func(a inventory.Attachment) bool { return !attached[a.VolumeID] })
 	for _, c := range plan.Changes {
 		key, ours := r.patterns.Key(c.Address)
@@ -103,14 +105,14 @@ func isBroken(m inventory.Member) bool {
 
 // downFindings names those of some members that the fleet counts on.
 func (r *run) downFindings(down []inventory.Member) []guard.Finding {
-	down = filtered(down, func(m inventory.Member) bool { return !slices.Contains(r.Fleet.Rollout.Skip, m.Key) })
+	down = slice.Filter(down, func(m inventory.Member) bool { return !slices.Contains(r.Fleet.Rollout.Skip, m.Key) })
 	fix := "Bring it back with its volumes, which stops no member that serves"
-	commands := command(Now, r.Fleet.Name, Request{Members: mapped(down, func(m inventory.Member) string { return m.Key })})
+	commands := command(Now, r.Fleet.Name, Request{Members: slice.Map(down, func(m inventory.Member) string { return m.Key })})
 	if r.opened {
 		fix = "End the open rotation, which leaves each member on its AMI, and bring this one back with its volumes"
 		commands = command(Cancel, r.Fleet.Name, Request{}) + "\n" + commands
 	}
-	return mapped(down, func(m inventory.Member) guard.Finding {
+	return slice.Map(down, func(m inventory.Member) guard.Finding {
 		return guard.Finding{
 			Name: guard.MemberDown, Address: m.Address, Fix: fix, Snippet: commands,
 			Cause: fmt.Sprintf("member %s is down: %s", m.Key, attachmentProblem(m.Instance, inventory.VolumeIDs(m.Attachments))),
@@ -129,7 +131,7 @@ func (r *run) openMend(ctx context.Context) (opened bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	members = filtered(members, func(m inventory.Member) bool {
+	members = slice.Filter(members, func(m inventory.Member) bool {
 		named := slices.Contains(r.req.Members, m.Key) && !slices.Contains(r.Fleet.Rollout.Skip, m.Key)
 		return named && (isBroken(m) || isDown(m) && !isBehind(r.rot, m))
 	})
@@ -144,7 +146,7 @@ func (r *run) openMend(ctx context.Context) (opened bool, err error) {
 	}
 	b := &journal.Batch{
 		Number: 1, Strategy: config.Replace, Started: r.Clock.Now(), Touched: true, Undo: "it was down",
-		Moves: mapped(members, r.moveBack), Loose: inventory.VolumeIDs(missingAttachments(plan)[""]),
+		Moves: slice.Map(members, r.moveBack), Loose: inventory.VolumeIDs(missingAttachments(plan)[""]),
 	}
 	if r.rot, err = r.bringBack(ctx, b, "brought %s back"); err != nil {
 		return false, err
@@ -168,7 +170,7 @@ func (r *run) moveBack(m inventory.Member) journal.Move {
 
 // explain turns a plan that Terraform rejected into findings.
 func (r *run) explain(ctx context.Context, members []inventory.Member, rejected *guard.PlanError) error {
-	findings, err := r.Inspector.Inspect(ctx, Inspection{Fleet: r.seen.Fleet, Rotating: members, Rejected: rejected, Report: true})
+	findings, err := r.Inspector.Inspect(ctx, port.Inspection{Fleet: r.seen.Fleet, Rotating: members, Rejected: rejected, Report: true})
 	if errs := guard.Errors(findings); err == nil && len(errs) > 0 {
 		return refusal(errs)
 	}
@@ -183,11 +185,11 @@ func (r *run) refuseDataLoss(ctx context.Context, b *journal.Batch) error {
 	if r.untouched == nil || len(r.untouched.Changes) == 0 {
 		return nil
 	}
-	findings, err := r.Inspector.Inspect(ctx, Inspection{
+	findings, err := r.Inspector.Inspect(ctx, port.Inspection{
 		Fleet: r.seen.Fleet, Whole: *r.untouched, Findings: guard.LostVolumes(*r.untouched, volumesOf(b)), Report: true,
-		Rotating: filtered(withAbsent(r.seen.Fleet, b), func(m inventory.Member) bool { return inBatch(b, m.Key) }),
+		Rotating: slice.Filter(withAbsent(r.seen.Fleet, b), func(m inventory.Member) bool { return inBatch(b, m.Key) }),
 	})
-	if findings = filtered(guard.Errors(findings), func(f guard.Finding) bool { return slices.Contains(endangerData, f.Name) }); len(findings) > 0 {
+	if findings = slice.Filter(guard.Errors(findings), func(f guard.Finding) bool { return slices.Contains(endangerData, f.Name) }); len(findings) > 0 {
 		return refusal(findings)
 	}
 	return err

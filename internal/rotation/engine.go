@@ -1,3 +1,9 @@
+// Package rotation decides a fleet's batches and runs their steps.
+//
+// Everything is one loop: look, decide, save, act, look again. Next is the
+// pure decision, and every action is safe to repeat, so a first run, a resume
+// after a crash, a rollback and a surge need no code paths of their own. The
+// outside world is reached only through the interfaces of package port.
 package rotation
 
 import (
@@ -12,21 +18,22 @@ import (
 	"github.com/rotatord/rotatord/internal/image"
 	"github.com/rotatord/rotatord/internal/inventory"
 	"github.com/rotatord/rotatord/internal/journal"
+	"github.com/rotatord/rotatord/internal/rotation/port"
 	"github.com/rotatord/rotatord/internal/tfvars"
 )
 
 // Engine rotates one fleet. It keeps nothing between calls.
 type Engine struct {
 	Fleet     config.Fleet
-	Terraform Terraform
-	Cloud     Cloud
-	Variables Variables
-	Reviewer  Reviewer // nil unless the fleet is in review mode
-	Finder    Finder
-	Probes    Probes
-	Inspector Inspector
-	Journal   Journal
-	Clock     Clock
+	Terraform port.Terraform
+	Cloud     port.Cloud
+	Variables port.Variables
+	Reviewer  port.Reviewer // nil unless the fleet is in review mode
+	Finder    port.Finder
+	Probes    port.Probes
+	Inspector port.Inspector
+	Journal   port.Journal
+	Clock     port.Clock
 	Events    event.Sink
 	// Serial makes one call at a time, so that a simulation can be repeated.
 	Serial bool
@@ -47,7 +54,7 @@ type run struct {
 	choice     image.Choice
 	untouched  *guard.Plan       // a plan of the files as they are, while it is fresh
 	staged     tfvars.Values     // the last values whose staging was rehearsed
-	saved      *SavedPlan        // nil if the batch's plan has nothing to apply
+	saved      *port.SavedPlan   // nil if the batch's plan has nothing to apply
 	problems   map[string]string // what was last wrong with each member
 	pending    []string          // addresses that have been reported as pending
 	findings   []guard.Finding   // those that made the batch turn back

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/rotatord/rotatord/internal/journal"
+	"github.com/rotatord/rotatord/internal/slice"
 )
 
 // Misorder moves a step to just after another in the forward courses, until
@@ -12,7 +13,7 @@ func Misorder(step, after journal.Step) (restore func()) {
 	replace, surge := replaceCourse, surgeCourse
 	for _, c := range []*course{&replaceCourse, &surgeCourse} {
 		if slices.Contains(c.steps, step) && slices.Contains(c.steps, after) {
-			c.steps = filtered(c.steps, func(s journal.Step) bool { return s != step })
+			c.steps = slice.Filter(c.steps, func(s journal.Step) bool { return s != step })
 			c.steps = slices.Insert(c.steps, slices.Index(c.steps, after)+1, step)
 		}
 	}

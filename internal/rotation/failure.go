@@ -12,6 +12,8 @@ import (
 	"github.com/rotatord/rotatord/internal/event"
 	"github.com/rotatord/rotatord/internal/guard"
 	"github.com/rotatord/rotatord/internal/journal"
+	"github.com/rotatord/rotatord/internal/plain"
+	"github.com/rotatord/rotatord/internal/rotation/port"
 	"github.com/rotatord/rotatord/internal/tfvars"
 )
 
@@ -45,7 +47,7 @@ func (f refusal) Error() string {
 	errs := guard.Errors(f)
 	text := strings.TrimSuffix(errs[0].String(), ".")
 	if len(errs) > 1 {
-		text += fmt.Sprintf(" (and %s)", count(len(errs)-1, "more finding"))
+		text += fmt.Sprintf(" (and %s)", plain.Count(len(errs)-1, "more finding"))
 	}
 	return text
 }
@@ -206,7 +208,7 @@ func (r *run) blinded(ctx context.Context, cause error) result {
 
 // final reports whether an error forbids every further action, undoing included.
 func (r *run) final(ctx context.Context, err error) bool {
-	_, unsaved := errors.AsType[*UnsavedStateError](err)
+	_, unsaved := errors.AsType[*port.UnsavedStateError](err)
 	_, unjournalled := errors.AsType[saveError](err)
 	return ctx.Err() != nil || unsaved || unjournalled || errors.Is(err, errDeclined)
 }
@@ -214,7 +216,7 @@ func (r *run) final(ctx context.Context, err error) bool {
 // stumble ends a run on an error that no step can answer.
 func (r *run) stumble(ctx context.Context, err error) result {
 	res := result{outcome: journal.Failed, message: err.Error(), findings: findingsOf(err)}
-	_, unsaved := errors.AsType[*UnsavedStateError](err)
+	_, unsaved := errors.AsType[*port.UnsavedStateError](err)
 	_, usage := errors.AsType[*UsageError](err)
 	switch {
 	case ctx.Err() != nil:

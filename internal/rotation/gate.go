@@ -8,6 +8,7 @@ import (
 	"github.com/rotatord/rotatord/internal/config"
 	"github.com/rotatord/rotatord/internal/guard"
 	"github.com/rotatord/rotatord/internal/inventory"
+	"github.com/rotatord/rotatord/internal/slice"
 )
 
 // awaitFleet waits until every member outside the batch is healthy.
@@ -34,7 +35,7 @@ func (r *run) gate(ctx context.Context) error {
 	}
 	// Before the look at the fleet, as this can take an hour.
 	if next := partition(r.Fleet, r.rot, r.seen); len(next) > 0 {
-		volumes := slices.Concat(mapped(next[0], func(m inventory.Member) []inventory.Attachment { return m.Attachments })...)
+		volumes := slices.Concat(slice.Map(next[0], func(m inventory.Member) []inventory.Attachment { return m.Attachments })...)
 		if err := r.awaitSnapshotRoom(ctx, inventory.VolumeIDs(volumes)); err != nil {
 			return err
 		}
@@ -145,15 +146,15 @@ func (r *run) stillSpared(ctx context.Context) error {
 
 // unhealthyFindings names the members that would stop the first gate.
 func (r *run) unhealthyFindings(ctx context.Context, baseline guard.Plan) ([]guard.Finding, error) {
-	named := setOf(r.rot.Only)
-	patients := filtered(r.otherPatients(), func(p patient) bool { return !named[p.Member] || p.Instance.AMI == r.rot.Target })
+	named := slice.Set(r.rot.Only)
+	patients := slice.Filter(r.otherPatients(), func(p patient) bool { return !named[p.Member] || p.Instance.AMI == r.rot.Target })
 	problems, err := r.lastingProblems(ctx, patients)
 	if err != nil {
 		return nil, err
 	}
 	unregistered := map[string]bool{}
 	// No check can see that a member is missing from a target group. A plan can.
-	for _, c := range filtered(baseline.Changes, func(c guard.Change) bool { return c.Action == guard.Create && c.After.Target != "" }) {
+	for _, c := range slice.Filter(baseline.Changes, func(c guard.Change) bool { return c.Action == guard.Create && c.After.Target != "" }) {
 		for _, p := range patients {
 			missing := c.After.Target == p.Instance.ID || c.After.Target == p.Instance.PrivateIP
 			if missing && problems[p.Member] == "" && !r.allow.Covers(c.Address) {
@@ -169,7 +170,7 @@ func (r *run) unhealthyFindings(ctx context.Context, baseline guard.Plan) ([]gua
 		due := r.target.ID != "" && m.Instance.AMI != r.target.ID && isBehind(r.rot, m)
 		return unregistered[key] || !due && (r.opened || m.Instance.Power != inventory.Stopped)
 	})
-	return mapped(keys, func(key string) guard.Finding {
+	return slice.Map(keys, func(key string) guard.Finding {
 		m, _ := r.seen.Fleet.Member(key)
 		finding := guard.Finding{
 			Name: guard.MemberUnhealthy, Address: m.Address,

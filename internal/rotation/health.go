@@ -8,32 +8,35 @@ import (
 
 	"github.com/rotatord/rotatord/internal/config"
 	"github.com/rotatord/rotatord/internal/inventory"
+	"github.com/rotatord/rotatord/internal/plain"
+	"github.com/rotatord/rotatord/internal/rotation/port"
+	"github.com/rotatord/rotatord/internal/slice"
 )
 
 // patient is a member whose health is in question.
 type patient struct {
-	Subject
+	port.Subject
 	groups []inventory.Target // those that it has to be in
 }
 
-func (p posting) subject() Subject {
-	return Subject{
+func (p posting) subject() port.Subject {
+	return port.Subject{
 		Member: p.move.Key, Instance: p.instance, VolumeIDs: inventory.VolumeIDs(p.move.Volumes),
 		OldInstanceID: p.move.Original, OldPrivateIP: p.move.OriginalIP,
 	}
 }
 
 func (r *run) batchPatients() []patient {
-	return mapped(arriving(r.rot.Batch, r.seen.Fleet), func(p posting) patient { return patient{p.subject(), p.move.Targets} })
+	return slice.Map(arriving(r.rot.Batch, r.seen.Fleet), func(p posting) patient { return patient{p.subject(), p.move.Targets} })
 }
 
 // otherPatients returns the members outside the batch that the fleet counts on.
 func (r *run) otherPatients() []patient {
 	var all []patient
-	skip := setOf(r.Fleet.Rollout.Skip)
+	skip := slice.Set(r.Fleet.Rollout.Skip)
 	for _, m := range r.seen.Fleet.Members {
 		if !skip[m.Key] && !inBatch(r.rot.Batch, m.Key) {
-			all = append(all, patient{Subject: Subject{Member: m.Key, Instance: m.Instance, VolumeIDs: inventory.VolumeIDs(m.Attachments)}})
+			all = append(all, patient{Subject: port.Subject{Member: m.Key, Instance: m.Instance, VolumeIDs: inventory.VolumeIDs(m.Attachments)}})
 		}
 	}
 	return all
@@ -41,17 +44,17 @@ func (r *run) otherPatients() []patient {
 
 // examine runs every check once, and returns what is wrong by member key.
 func (r *run) examine(ctx context.Context, patients []patient) (map[string]string, error) {
-	ids := mapped(patients, func(p patient) string { return p.Instance.ID })
+	ids := slice.Map(patients, func(p patient) string { return p.Instance.ID })
 	live, err := r.describe(ctx, ids)
 	if err != nil {
 		return nil, err
 	}
-	up := filtered(ids, func(id string) bool { return live[id].Power == inventory.Running })
+	up := slice.Filter(ids, func(id string) bool { return live[id].Power == inventory.Running })
 	impaired, err := r.Cloud.Impaired(ctx, up)
 	if err != nil {
 		return nil, err
 	}
-	targets, err := r.Cloud.Targets(ctx, mapped(up, func(id string) inventory.Instance { return live[id] }))
+	targets, err := r.Cloud.Targets(ctx, slice.Map(up, func(id string) inventory.Instance { return live[id] }))
 	if err != nil {
 		return nil, err
 	}
@@ -93,7 +96,7 @@ func (r *run) lastingProblems(ctx context.Context, patients []patient) (map[stri
 		if err != nil || len(problems) == 0 || round >= max(2, r.Fleet.Health.Passes) {
 			return problems, err
 		}
-		patients = filtered(patients, func(p patient) bool { return problems[p.Member] != "" })
+		patients = slice.Filter(patients, func(p patient) bool { return problems[p.Member] != "" })
 		if err := r.Clock.Sleep(ctx, r.Fleet.Health.Interval); err != nil {
 			return nil, err
 		}
@@ -128,7 +131,7 @@ func attachmentProblem(in inventory.Instance, volumeIDs []string) string {
 		return "it has no instance"
 	case inventory.Running:
 	default:
-		return fmt.Sprintf("instance %s is %s", in.ID, in.Power) + when(in.Reason != "", " ("+in.Reason+")")
+		return fmt.Sprintf("instance %s is %s", in.ID, in.Power) + plain.When(in.Reason != "", " ("+in.Reason+")")
 	}
 	for _, id := range volumeIDs {
 		if !in.Holds(id) {
@@ -139,7 +142,7 @@ func attachmentProblem(in inventory.Instance, volumeIDs []string) string {
 }
 
 func describeProblems(problems map[string]string) string {
-	return list(mapped(sortedKeys(problems), func(key string) string { return key + " (" + problems[key] + ")" }))
+	return plain.List(slice.Map(sortedKeys(problems), func(key string) string { return key + " (" + problems[key] + ")" }))
 }
 
 // awaitHealthy waits for some rounds in a row in which nothing is wrong. It

@@ -9,6 +9,8 @@ import (
 	"github.com/rotatord/rotatord/internal/guard"
 	"github.com/rotatord/rotatord/internal/inventory"
 	"github.com/rotatord/rotatord/internal/journal"
+	"github.com/rotatord/rotatord/internal/plain"
+	"github.com/rotatord/rotatord/internal/slice"
 )
 
 // standBy ends a run that has no rotation to work on.
@@ -40,7 +42,7 @@ func (r *run) standBy(ctx context.Context, res result) result {
 		facts.lostJournal = ""
 	}
 	status := facts.status()
-	r.behind = setOf(keysWhere(status.Members, func(m MemberStatus) bool { return m.OnRejected || m.Lacks != "" }))
+	r.behind = slice.Set(keysWhere(status.Members, func(m MemberStatus) bool { return m.OnRejected || m.Lacks != "" }))
 	res.situation, res.next = status.Problems, status.Next
 	if slices.ContainsFunc(status.Members, func(m MemberStatus) bool { return m.OnRejected && !m.Skipped }) {
 		res.outcome, res.message = journal.AwaitsPerson, "rotatord takes no member back to an older image unless it is asked to"
@@ -53,7 +55,7 @@ func (r *run) idleFindings(members []inventory.Member) []guard.Finding {
 	if r.req.Verb == Rollback {
 		return nil
 	}
-	return append(r.downFindings(filtered(members, isDown)), r.noImage()...)
+	return append(r.downFindings(slice.Filter(members, isDown)), r.noImage()...)
 }
 
 func (r *run) upToDate() *result {
@@ -76,7 +78,7 @@ func (r *run) noImage() []guard.Finding {
 	finding := guard.Finding{
 		Name: guard.NoImage,
 		Cause: fmt.Sprintf("no image of %s in this region has %s, so the fleet would never be patched",
-			list(source.Owners), cmp.Or(when(len(source.Tags) == 0, fmt.Sprintf("a name like %q", source.Name)), "the name and the tags of the image block")),
+			plain.List(source.Owners), cmp.Or(plain.When(len(source.Tags) == 0, fmt.Sprintf("a name like %q", source.Name)), "the name and the tags of the image block")),
 		Fix: "Correct the fleet's image block. The tags that another account gives its images are invisible in this one, " +
 			"and so is an image that is not shared, or that Allowed AMIs hides",
 	}

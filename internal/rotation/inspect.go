@@ -9,6 +9,8 @@ import (
 	"github.com/rotatord/rotatord/internal/guard"
 	"github.com/rotatord/rotatord/internal/image"
 	"github.com/rotatord/rotatord/internal/inventory"
+	"github.com/rotatord/rotatord/internal/rotation/port"
+	"github.com/rotatord/rotatord/internal/slice"
 )
 
 // observe starts a run that only reads.
@@ -64,7 +66,7 @@ func (e *Engine) Check(ctx context.Context) ([]guard.Finding, error) {
 		}}, nil
 	}
 	if _, err := r.open(ctx); len(findingsOf(err)) > 0 {
-		return e.Inspector.Inspect(ctx, Inspection{Fleet: r.seen.Fleet, Findings: findingsOf(err), Report: true})
+		return e.Inspector.Inspect(ctx, port.Inspection{Fleet: r.seen.Fleet, Findings: findingsOf(err), Report: true})
 	} else if err != nil {
 		return nil, err
 	}
@@ -103,7 +105,7 @@ func (r *run) preview(fc forecast) Preview {
 		Batches:  [][]PlannedMember{},
 		Pending:  append([]guard.Change{}, fc.baseline.Changes...),
 		Findings: append([]guard.Finding{}, guard.Unaccepted(fc.findings)...),
-		Dependents: append([]guard.Change{}, filtered(fc.own, func(c guard.Change) bool {
+		Dependents: append([]guard.Change{}, slice.Filter(fc.own, func(c guard.Change) bool {
 			return c.Type != guard.InstanceType && c.Type != guard.AttachmentType
 		})...),
 	}
@@ -116,7 +118,7 @@ func (r *run) preview(fc forecast) Preview {
 		p.Rotation = rot.ID
 	}
 	if b := rot.Batch; b != nil {
-		p.Batches = append(p.Batches, mapped(arriving(b, r.seen.Fleet), func(at posting) PlannedMember {
+		p.Batches = append(p.Batches, slice.Map(arriving(b, r.seen.Fleet), func(at posting) PlannedMember {
 			from := at.move.FromAMI
 			if b.Undo != "" {
 				from = at.move.ToAMI
@@ -131,14 +133,14 @@ func (r *run) preview(fc forecast) Preview {
 		if rot.Ending != nil || rot.Until != nil && rot.Batches+len(p.Batches) >= *rot.Until {
 			break
 		}
-		p.Batches = append(p.Batches, mapped(batch, func(m inventory.Member) PlannedMember {
+		p.Batches = append(p.Batches, slice.Map(batch, func(m inventory.Member) PlannedMember {
 			return PlannedMember{
 				Key: m.Key, InstanceID: m.Instance.ID, Zone: m.Instance.Zone,
 				FromAMI: m.Instance.AMI, ToAMI: goal(rot, m.Key), VolumeIDs: inventory.VolumeIDs(m.Attachments),
 			}
 		}))
 	}
-	planned := setOf(mapped(slices.Concat(p.Batches...), func(m PlannedMember) string { return m.Key }))
+	planned := slice.Set(slice.Map(slices.Concat(p.Batches...), func(m PlannedMember) string { return m.Key }))
 	for _, m := range r.seen.Fleet.Members {
 		if isBehind(rot, m) && !planned[m.Key] && !p.Mend {
 			p.Left = append(p.Left, m.Key)

@@ -9,6 +9,8 @@ import (
 
 	"github.com/rotatord/rotatord/internal/inventory"
 	"github.com/rotatord/rotatord/internal/journal"
+	"github.com/rotatord/rotatord/internal/rotation/port"
+	"github.com/rotatord/rotatord/internal/slice"
 )
 
 // propagation is how long EC2 may take to show what has been done.
@@ -20,7 +22,7 @@ func (r *run) look(ctx context.Context) error {
 	deadline := r.Clock.Now().Add(propagation)
 	for {
 		err := r.lookOnce(ctx)
-		var unsaved *UnsavedStateError
+		var unsaved *port.UnsavedStateError
 		if r.rot.Batch == nil || errors.As(err, &unsaved) || err == nil && !r.lagging() || !r.Clock.Now().Before(deadline) {
 			return err
 		}
@@ -71,7 +73,7 @@ func (r *run) lookAtFleet(ctx context.Context) error {
 	}
 	var originals []string
 	if r.rot != nil && r.rot.Batch != nil {
-		originals = mapped(r.rot.Batch.Moves, func(m journal.Move) string { return m.Original })
+		originals = slice.Map(r.rot.Batch.Moves, func(m journal.Move) string { return m.Original })
 	}
 	fleet, err := inventory.Take(ctx, *r.state, r.patterns, r.Cloud, originals...)
 	if err == nil {
@@ -113,5 +115,5 @@ func (r *run) stopping() bool {
 // describe returns some instances by id, as they are now.
 func (r *run) describe(ctx context.Context, ids []string) (map[string]inventory.Instance, error) {
 	instances, err := r.Cloud.Instances(ctx, slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return id == "" }))
-	return indexed(instances, func(in inventory.Instance) string { return in.ID }), err
+	return slice.Index(instances, func(in inventory.Instance) string { return in.ID }), err
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/rotatord/rotatord/internal/config"
 	"github.com/rotatord/rotatord/internal/inventory"
 	"github.com/rotatord/rotatord/internal/journal"
+	"github.com/rotatord/rotatord/internal/plain"
 	"github.com/rotatord/rotatord/internal/tfvars"
 )
 
@@ -97,7 +98,7 @@ func ending(f config.Fleet, r *journal.Rotation, o Observed, batchesLeft bool) (
 	case o.Wish.Pause:
 		return end(journal.Paused, "paused by "+o.Wish.By)
 	case !batchesLeft || r.Until != nil && r.Batches >= *r.Until:
-		return end(journal.Limited, fmt.Sprintf("stopped as asked, with %s pinned or behind", count(left, "member")))
+		return end(journal.Limited, fmt.Sprintf("stopped as asked, with %s pinned or behind", plain.Count(left, "member")))
 	case approval == config.ApproveCanary && r.Batches > 0:
 		return end(journal.NeedsApproval, "the canary is done, and the rest needs approval")
 	case !o.WindowOpen && !r.Back && !r.Anytime:
@@ -206,5 +207,5 @@ func edited(r *journal.Rotation, v tfvars.Values) bool {
 func editedReason(f config.Fleet, r *journal.Rotation, v tfvars.Values) string {
 	return fmt.Sprintf("somebody edited %s during the rotation (%s); rotatord does not overwrite that. "+
 		"Put the values back, or make them match what the members run, then resume; or cancel the rotation",
-		f.TFVars.File, list(differences(f, r.Written, v)))
+		f.TFVars.File, plain.List(differences(f, r.Written, v)))
 }

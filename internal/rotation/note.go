@@ -9,6 +9,7 @@ import (
 	"github.com/rotatord/rotatord/internal/image"
 	"github.com/rotatord/rotatord/internal/inventory"
 	"github.com/rotatord/rotatord/internal/journal"
+	"github.com/rotatord/rotatord/internal/slice"
 )
 
 // leaveNote saves what this run has seen, for the next tick and for the metrics.
@@ -19,7 +20,7 @@ func (r *run) leaveNote(ctx context.Context, res result) {
 	// Members may be missing from the state, in the middle of a batch above all, and must not be forgotten.
 	if members := r.seen.Fleet.Members; len(members) > 0 && !r.lacksMembers && (r.note.Settled || r.rot != nil && r.rot.Batch == nil) {
 		// Without ages the note still does its job.
-		images, _ := r.images(ctx, mapped(members, func(m inventory.Member) string { return m.Instance.AMI }))
+		images, _ := r.images(ctx, slice.Map(members, func(m inventory.Member) string { return m.Instance.AMI }))
 		r.note.Members, r.note.Newest, r.note.Values = r.seenMembers(images), "", r.seen.Values
 	}
 	if res.outcome == journal.Finished || res.outcome == journal.UpToDate && r.choice.Image.ID != "" && len(r.behind) == 0 {
@@ -32,8 +33,8 @@ func (r *run) leaveNote(ctx context.Context, res result) {
 
 // seenMembers lists the members for a note, which keeps the ages that it knows.
 func (r *run) seenMembers(images map[string]image.Image) []journal.Seen {
-	known := indexed(r.note.Members, func(s journal.Seen) string { return s.AMI })
-	return mapped(r.seen.Fleet.Members, func(m inventory.Member) journal.Seen {
+	known := slice.Index(r.note.Members, func(s journal.Seen) string { return s.AMI })
+	return slice.Map(r.seen.Fleet.Members, func(m inventory.Member) journal.Seen {
 		ami := m.Instance.AMI
 		return journal.Seen{
 			Key: m.Key, Address: m.Address, InstanceID: m.Instance.ID, AMI: ami,
@@ -57,7 +58,7 @@ func (r *run) nothingNew(ctx context.Context) (bool, error) {
 	if note.Newest == "" && slices.ContainsFunc(r.choice.PassedOver, func(p image.PassedOver) bool { return slices.Contains(rejected, p.ID) }) {
 		return false, nil // no run has yet seen whom the rejection keeps back
 	}
-	live, err := r.describe(ctx, mapped(note.Members, func(s journal.Seen) string { return s.InstanceID }))
+	live, err := r.describe(ctx, slice.Map(note.Members, func(s journal.Seen) string { return s.InstanceID }))
 	if err != nil {
 		return false, err
 	}

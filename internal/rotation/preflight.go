@@ -11,6 +11,9 @@ import (
 
 	"github.com/rotatord/rotatord/internal/guard"
 	"github.com/rotatord/rotatord/internal/inventory"
+	"github.com/rotatord/rotatord/internal/plain"
+	"github.com/rotatord/rotatord/internal/rotation/port"
+	"github.com/rotatord/rotatord/internal/slice"
 	"github.com/rotatord/rotatord/internal/tfvars"
 )
 
@@ -123,7 +126,7 @@ func (r *run) foreseeFor(ctx context.Context, members []inventory.Member) (forec
 	if err != nil {
 		return fc, err
 	}
-	inspection := Inspection{
+	inspection := port.Inspection{
 		Fleet: r.seen.Fleet, Rotating: members, Target: r.target, Whole: all, Rejected: rejected, Plain: before,
 		Findings: slices.Concat(fc.findings, unfit, r.noImage()), Report: r.reporting,
 	}
@@ -149,10 +152,10 @@ func (r *run) unfit(ctx context.Context, moving []inventory.Member, plain *guard
 	missing := r.Probes.Missing()
 	if r.rot.Back {
 		// A rollback does without last_command, and is how sick members get well.
-		return filtered(missing, func(f guard.Finding) bool { return !strings.HasPrefix(f.Cause, "last_command") }), nil
+		return slice.Filter(missing, func(f guard.Finding) bool { return !strings.HasPrefix(f.Cause, "last_command") }), nil
 	}
 	plan := *cmp.Or(plain, &guard.Plan{})
-	if found := append(missing, r.downFindings(filtered(r.withDropped(plan), isBroken))...); len(found) > 0 {
+	if found := append(missing, r.downFindings(slice.Filter(r.withDropped(plan), isBroken))...); len(found) > 0 {
 		return found, nil
 	}
 	return r.unhealthyFindings(ctx, plan)
@@ -167,7 +170,7 @@ func (r *run) stagedValues() tfvars.Values {
 }
 
 // wholeRotation returns the plan that moves all members at once, and what to expect of it.
-func (r *run) wholeRotation(staged tfvars.Values, members []inventory.Member) (PlanRequest, guard.Scope) {
+func (r *run) wholeRotation(staged tfvars.Values, members []inventory.Member) (port.PlanRequest, guard.Scope) {
 	amis := running(r.seen.Fleet)
 	for _, m := range members {
 		amis[m.Key] = goal(r.rot, m.Key)
@@ -176,7 +179,7 @@ func (r *run) wholeRotation(staged tfvars.Values, members []inventory.Member) (P
 		}
 	}
 	values := valuesFor(r.Fleet, staged.New, amis)
-	req, scope := PlanRequest{Rehearsal: true, Override: &values}, r.scope()
+	req, scope := port.PlanRequest{Rehearsal: true, Override: &values}, r.scope()
 	for _, m := range members {
 		req.Replace = append(req.Replace, m.Address)
 		scope.Batch = append(scope.Batch, guard.Expected{
@@ -188,7 +191,7 @@ func (r *run) wholeRotation(staged tfvars.Values, members []inventory.Member) (P
 
 // rehearseAll makes the plans of the files as they are, of staging, and of the
 // whole rotation. A plan that Terraform rejects is missing from the results.
-func (r *run) rehearseAll(ctx context.Context, staged tfvars.Values, whole PlanRequest) (before, after *guard.Plan, all guard.Plan, rejected *guard.PlanError, err error) {
+func (r *run) rehearseAll(ctx context.Context, staged tfvars.Values, whole port.PlanRequest) (before, after *guard.Plan, all guard.Plan, rejected *guard.PlanError, err error) {
 	var (
 		plans      = [3]*guard.Plan{r.untouched}
 		rejections [3]*guard.PlanError
@@ -196,7 +199,7 @@ func (r *run) rehearseAll(ctx context.Context, staged tfvars.Values, whole PlanR
 	)
 	r.untouched = nil
 	needed := [3]bool{plans[0] == nil, !staged.Equal(r.seen.Values), len(whole.Replace) > 0}
-	for i, req := range [3]PlanRequest{{Rehearsal: true}, {Rehearsal: true, Override: &staged}, whole} {
+	for i, req := range [3]port.PlanRequest{{Rehearsal: true}, {Rehearsal: true, Override: &staged}, whole} {
 		if needed[i] {
 			tasks = append(tasks, func() error {
 				plan, err := r.Terraform.Plan(ctx, req)
@@ -226,7 +229,7 @@ func (r *run) rehearseAll(ctx context.Context, staged tfvars.Values, whole PlanR
 	return plans[0], plans[1], all, rejected, nil
 }
 
-func (r *run) judgeRehearsal(ctx context.Context, fc *forecast, scope guard.Scope, whole PlanRequest, plan guard.Plan) error {
+func (r *run) judgeRehearsal(ctx context.Context, fc *forecast, scope guard.Scope, whole port.PlanRequest, plan guard.Plan) error {
 	v := guard.Rehearsal(scope, plan)
 	fc.own, fc.findings = v.Own, append(fc.findings, v.Findings...)
 	if len(v.Findings) > 0 || len(v.Pending) == 0 {
@@ -256,7 +259,7 @@ func (r *run) prove(ctx context.Context) error {
 	if err := r.publish(ctx); err != nil {
 		return err
 	}
-	plan, err := r.planLocked(ctx, PlanRequest{})
+	plan, err := r.planLocked(ctx, port.PlanRequest{})
 	if err != nil {
 		return err
 	}
@@ -279,9 +282,9 @@ func (r *run) prove(ctx context.Context) error {
 
 // reportPending names somebody else's changes, each once a run.
 func (r *run) reportPending(pending []guard.Change) {
-	fresh := filtered(guard.Addresses(pending), func(address string) bool { return !slices.Contains(r.pending, address) })
+	fresh := slice.Filter(guard.Addresses(pending), func(address string) bool { return !slices.Contains(r.pending, address) })
 	if len(fresh) > 0 {
 		r.pending = append(r.pending, fresh...)
-		r.warn(fmt.Sprintf("leaving alone %s that the rotation did not cause: %s", count(len(fresh), "pending change"), list(fresh)))
+		r.warn(fmt.Sprintf("leaving alone %s that the rotation did not cause: %s", plain.Count(len(fresh), "pending change"), plain.List(fresh)))
 	}
 }

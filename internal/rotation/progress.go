@@ -9,22 +9,23 @@ import (
 	"github.com/rotatord/rotatord/internal/event"
 	"github.com/rotatord/rotatord/internal/inventory"
 	"github.com/rotatord/rotatord/internal/journal"
+	"github.com/rotatord/rotatord/internal/slice"
 )
 
 // begin records what a batch's members have now, which is what an undo restores.
 func (r *run) begin(ctx context.Context, members []inventory.Member) error {
-	targets, err := r.Cloud.Targets(ctx, mapped(members, func(m inventory.Member) inventory.Instance { return m.Instance }))
+	targets, err := r.Cloud.Targets(ctx, slice.Map(members, func(m inventory.Member) inventory.Instance { return m.Instance }))
 	if err != nil {
 		return fmt.Errorf("listing target groups: %w", err)
 	}
 	r.rot.Batch = &journal.Batch{
 		Number: r.rot.Batches + 1, Strategy: r.Fleet.Rollout.Strategy, Started: r.Clock.Now(),
 		Sick: slices.Contains(r.seen.Sick, members[0].Key),
-		Moves: mapped(members, func(m inventory.Member) journal.Move {
+		Moves: slice.Map(members, func(m inventory.Member) journal.Move {
 			return journal.Move{
 				Key: m.Key, Address: m.Address, FromAMI: m.Instance.AMI, ToAMI: goal(r.rot, m.Key),
 				Original: m.Instance.ID, OriginalIP: m.Instance.PrivateIP, Volumes: m.Attachments,
-				Targets: filtered(targets[m.Instance.ID], func(t inventory.Target) bool { return !t.Draining }),
+				Targets: slice.Filter(targets[m.Instance.ID], func(t inventory.Target) bool { return !t.Draining }),
 			}
 		}),
 	}

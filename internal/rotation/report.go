@@ -13,6 +13,8 @@ import (
 	"github.com/rotatord/rotatord/internal/guard"
 	"github.com/rotatord/rotatord/internal/inventory"
 	"github.com/rotatord/rotatord/internal/journal"
+	"github.com/rotatord/rotatord/internal/plain"
+	"github.com/rotatord/rotatord/internal/slice"
 )
 
 func (r *run) emit(e event.Event) {
@@ -42,7 +44,7 @@ func (r *run) event(kind event.Kind) event.Event {
 func (r *run) toCome() []journal.Rotated {
 	var all []journal.Rotated
 	if b := r.rot.Batch; b != nil {
-		all = mapped(arriving(b, r.seen.Fleet), rotated)
+		all = slice.Map(arriving(b, r.seen.Fleet), rotated)
 	}
 	for _, m := range behind(r.Fleet, r.rot, r.seen.Fleet) {
 		if !inBatch(r.rot.Batch, m.Key) {
@@ -56,7 +58,7 @@ func (r *run) stepEvent(kind event.Kind, step journal.Step, took time.Duration) 
 	e := r.event(kind)
 	e.Step, e.Took = step, took
 	if r.rot != nil && r.rot.Batch != nil {
-		e.Batch, e.Members = r.rot.Batch.Number, mapped(arriving(r.rot.Batch, r.seen.Fleet), rotated)
+		e.Batch, e.Members = r.rot.Batch.Number, slice.Map(arriving(r.rot.Batch, r.seen.Fleet), rotated)
 	}
 	return e
 }
@@ -97,7 +99,7 @@ func (r *run) announce() {
 	}
 	e := r.event(kind)
 	if e.Members = r.toCome(); r.salvaging() {
-		e.Members = filtered(e.Members, func(m journal.Rotated) bool { return inBatch(r.rot.Batch, m.Key) })
+		e.Members = slice.Filter(e.Members, func(m journal.Rotated) bool { return inBatch(r.rot.Batch, m.Key) })
 		e.Message = "it puts members back in service, and moves none to a new image"
 	}
 	r.emit(e)
@@ -153,8 +155,8 @@ func (r *run) tellOfRejection(res *result) {
 	target := r.rot.Target
 	res.situation = append(res.situation, fmt.Sprintf("%s is rejected: publish a better image, or if it was not at fault, run `%s`",
 		target, command(Now, r.Fleet.Name, Request{AMI: target})))
-	if left := filtered(r.seen.Fleet.Members, func(m inventory.Member) bool { return m.Instance.AMI == target }); len(left) > 0 {
-		res.situation = append(res.situation, "still on that image: "+list(mapped(left, func(m inventory.Member) string { return m.Key })))
+	if left := slice.Filter(r.seen.Fleet.Members, func(m inventory.Member) bool { return m.Instance.AMI == target }); len(left) > 0 {
+		res.situation = append(res.situation, "still on that image: "+plain.List(slice.Map(left, func(m inventory.Member) string { return m.Key })))
 	}
 	if slices.ContainsFunc(r.rot.Rotated, func(m journal.Rotated) bool { return m.ToAMI == target }) {
 		res.next = command(Rollback, r.Fleet.Name, Request{})
@@ -185,8 +187,8 @@ func (r *run) situation(ctx context.Context) []string {
 		keys, volumeIDs = append(keys, key), append(volumeIDs, inventory.VolumeIDs(m.Volumes)...)
 	}
 	slices.SortFunc(keys, inventory.CompareKeys)
-	volumes, _ := r.Cloud.Volumes(ctx, distinct(volumeIDs)) // a volume without an answer says so
-	where := indexed(volumes, func(v inventory.Volume) string { return v.ID })
+	volumes, _ := r.Cloud.Volumes(ctx, slice.Distinct(volumeIDs)) // a volume without an answer says so
+	where := slice.Index(volumes, func(v inventory.Volume) string { return v.ID })
 
 	var inOrder []string
 	for _, key := range keys {
@@ -198,7 +200,7 @@ func (r *run) situation(ctx context.Context) []string {
 		}
 	}
 	if len(inOrder) > 0 {
-		lines = append(lines, fmt.Sprintf("%s serve, each with its volumes: %s", count(len(inOrder), "member"), list(inOrder)))
+		lines = append(lines, fmt.Sprintf("%s serve, each with its volumes: %s", plain.Count(len(inOrder), "member"), plain.List(inOrder)))
 	}
 	return lines
 }
@@ -233,7 +235,7 @@ func (r *run) standing(m journal.Move, where map[string]inventory.Volume) (line 
 		case len(v.Holders) == 0:
 			line += "; " + id + " is safe, and attached to nothing"
 		default:
-			line += fmt.Sprintf("; %s is %s", id, strings.Join(mapped(v.Holders, func(h inventory.Holder) string { return h.Status + preposition(h) + h.InstanceID }), ", "))
+			line += fmt.Sprintf("; %s is %s", id, strings.Join(slice.Map(v.Holders, func(h inventory.Holder) string { return h.Status + preposition(h) + h.InstanceID }), ", "))
 		}
 	}
 	return line + beside, problem == ""

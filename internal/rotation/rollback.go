@@ -8,6 +8,8 @@ import (
 	"github.com/rotatord/rotatord/internal/guard"
 	"github.com/rotatord/rotatord/internal/image"
 	"github.com/rotatord/rotatord/internal/journal"
+	"github.com/rotatord/rotatord/internal/plain"
+	"github.com/rotatord/rotatord/internal/slice"
 )
 
 // openRollback makes the rotation that takes members off the open or the last
@@ -128,7 +130,7 @@ func (r *run) relaunched() map[string]string {
 // that out only after it has destroyed the member.
 func (r *run) launchable(ctx context.Context, amis map[string]string) error {
 	keys := sortedKeys(amis)
-	images, err := r.images(ctx, mapped(keys, func(key string) string { return amis[key] }))
+	images, err := r.images(ctx, slice.Map(keys, func(key string) string { return amis[key] }))
 	if err != nil {
 		return err
 	}
@@ -146,7 +148,7 @@ func (r *run) launchable(ctx context.Context, amis map[string]string) error {
 	}
 	return refusal{{
 		Name:  guard.RollbackImpossible,
-		Cause: fmt.Sprintf("%s ran %s, which can no longer be launched", list(keys), list(distinct(mapped(keys, func(key string) string { return amis[key] })))),
+		Cause: fmt.Sprintf("%s ran %s, which can no longer be launched", plain.List(keys), plain.List(slice.Distinct(slice.Map(keys, func(key string) string { return amis[key] })))),
 		Fix:   fmt.Sprintf(fix, r.Fleet.Name),
 	}}
 }

@@ -12,6 +12,8 @@ import (
 	"github.com/rotatord/rotatord/internal/guard"
 	"github.com/rotatord/rotatord/internal/inventory"
 	"github.com/rotatord/rotatord/internal/journal"
+	"github.com/rotatord/rotatord/internal/plain"
+	"github.com/rotatord/rotatord/internal/slice"
 )
 
 // salvage rebuilds the batch in flight of a lost journal from tfvars, the state
@@ -33,7 +35,7 @@ func (r *run) salvage(ctx context.Context) (*journal.Rotation, error) {
 		b.Strategy = config.Replace
 		if b.Moves, b.Loose = r.displaced(plan); len(b.Moves) == 0 {
 			// Among them may be dependents that a lost apply did not reach, but nothing proves that.
-			r.reportPending(filtered(plan.Changes, func(c guard.Change) bool { return c.Type != guard.InstanceType && c.Type != guard.AttachmentType }))
+			r.reportPending(slice.Filter(plan.Changes, func(c guard.Change) bool { return c.Type != guard.InstanceType && c.Type != guard.AttachmentType }))
 		}
 	}
 	rollout, size := r.Fleet.Rollout, max(len(r.seen.Fleet.Members), len(r.note.Members))
@@ -53,7 +55,7 @@ func (r *run) bringBack(ctx context.Context, b *journal.Batch, reason string) (*
 	}
 	rot := r.newRotation(r.seen.Values.New, r.seen.Values.New)
 	rot.Batch, rot.Unproven = b, true
-	keys := list(mapped(b.Moves, func(m journal.Move) string { return m.Key }))
+	keys := plain.List(slice.Map(b.Moves, func(m journal.Move) string { return m.Key }))
 	rot.Ending = &journal.Hold{Outcome: journal.Salvaged, Since: rot.Started, Reason: fmt.Sprintf(reason, keys)}
 	return rot, nil
 }
@@ -66,7 +68,7 @@ func (r *run) salvaging() bool {
 func (r *run) parkedMoves() []journal.Move {
 	var moves []journal.Move
 	fleet := r.seen.Fleet
-	managed := setOf(mapped(fleet.State.Volumes, func(v inventory.StateVolume) string { return v.ID }))
+	managed := slice.Set(slice.Map(fleet.State.Volumes, func(v inventory.StateVolume) string { return v.ID }))
 	for _, in := range fleet.State.Instances {
 		key, ok := inventory.ParkedKey(r.Fleet.Name, in.Address)
 		if !ok {
@@ -81,7 +83,7 @@ func (r *run) parkedMoves() []journal.Move {
 			m.FromAMI = twin.Instance.AMI // the surge had all but ended
 		}
 		m.ToAMI = m.FromAMI
-		m.Volumes = filtered(fleet.State.Attachments, func(a inventory.Attachment) bool {
+		m.Volumes = slice.Filter(fleet.State.Attachments, func(a inventory.Attachment) bool {
 			return a.InstanceID == in.ID || a.InstanceID == twin.Instance.ID
 		})
 		// An apply that was adopting the attachments may have dropped them from the state.
@@ -134,7 +136,7 @@ func (r *run) displaced(plan guard.Plan) (moves []journal.Move, loose []string) 
 			moves = append(moves, move)
 		}
 	}
-	return append(moves, mapped(r.absent(plan, len(moves) > 0), r.moveBack)...), inventory.VolumeIDs(missing[""])
+	return append(moves, slice.Map(r.absent(plan, len(moves) > 0), r.moveBack)...), inventory.VolumeIDs(missing[""])
 }
 
 // refuseStrays names the instances that a lost apply may have launched. Without
@@ -158,7 +160,7 @@ func (r *run) refuseStrays(ctx context.Context, b *journal.Batch) error {
 	}
 	// An undo launches the old AMI, which a single variable does not show.
 	for _, spec := range slices.Clone(specs) {
-		for _, spec.AMI = range distinct(mapped(r.note.Members, func(s journal.Seen) string { return s.AMI })) {
+		for _, spec.AMI = range slice.Distinct(slice.Map(r.note.Members, func(s journal.Seen) string { return s.AMI })) {
 			specs = append(specs, spec)
 		}
 	}
@@ -178,7 +180,7 @@ func (r *run) refuseStrays(ctx context.Context, b *journal.Batch) error {
 		}
 	}
 	if strays := unrecorded(found, r.seen.Fleet.State); len(strays) > 0 {
-		return refusal(mapped(strays, func(in inventory.Instance) guard.Finding {
+		return refusal(slice.Map(strays, func(in inventory.Instance) guard.Finding {
 			return guard.Finding{
 				Name: guard.UnknownStray, Address: b.Moves[0].Address,
 				Cause: fmt.Sprintf("%s looks like an instance launched for this member, but is not in the state; with the journal lost, nothing proves that", in.ID),
@@ -195,13 +197,13 @@ func (r *run) refuseStrays(ctx context.Context, b *journal.Batch) error {
 func (r *run) learnDependents(ctx context.Context, plan guard.Plan) error {
 	req := r.batchRequest()
 	req.Rehearsal = true
-	req.Replace = mapped(r.seen.Fleet.Members, func(m inventory.Member) string { return m.Address })
+	req.Replace = slice.Map(r.seen.Fleet.Members, func(m inventory.Member) string { return m.Address })
 	all, err := r.Terraform.Plan(ctx, req)
 	if err != nil {
 		return err
 	}
 	added := guard.NewSet(plan.Changes).Added(all.Plan)
-	dependent := setOf(mapped(added, func(c guard.Change) string { return inventory.Resource(c.Address) }))
+	dependent := slice.Set(slice.Map(added, func(c guard.Change) string { return inventory.Resource(c.Address) }))
 	r.rot.Baseline, r.rot.Rehearsed = nil, nil
 	for _, c := range plan.Changes {
 		if dependent[inventory.Resource(c.Address)] || c.Action != guard.Create && len(c.Unknown) > 0 && guard.Harmless(c) {

@@ -16,6 +16,7 @@ import (
 	"github.com/rotatord/rotatord/internal/inventory"
 	"github.com/rotatord/rotatord/internal/journal"
 	"github.com/rotatord/rotatord/internal/rotation"
+	"github.com/rotatord/rotatord/internal/rotation/port"
 	"github.com/rotatord/rotatord/internal/tfvars"
 )
 
@@ -359,7 +360,7 @@ func TestStrays(t *testing.T) {
 
 // offline fails the test if Terraform is used.
 type offline struct {
-	rotation.Terraform
+	port.Terraform
 	t *testing.T
 }
 

@@ -11,7 +11,7 @@ import (
 	"github.com/rotatord/rotatord/internal/guard"
 	"github.com/rotatord/rotatord/internal/image"
 	"github.com/rotatord/rotatord/internal/inventory"
-	"github.com/rotatord/rotatord/internal/rotation"
+	"github.com/rotatord/rotatord/internal/rotation/port"
 )
 
 // timeline is a value over time. Reading it a little in the past is eventual consistency.
@@ -53,7 +53,7 @@ type volume struct {
 type cloud struct {
 	instances  []*instance
 	volumes    []*volume
-	snapshots  []rotation.Snapshot
+	snapshots  []port.Snapshot
 	withdrawn  []string                    // deregistered AMIs
 	extraDisks map[string][]inventory.Disk // that Terraform does not know of, by instance
 	standbys   map[string]string           // what the target group says of sound members, by key
@@ -160,7 +160,7 @@ func (w *world) registerTarget(in *instance) error {
 	return nil
 }
 
-// What follows is rotation.Cloud.
+// What follows is port.Cloud.
 
 // read is a call that changes nothing. It returns the time whose world it shows.
 func (w *world) read(ctx context.Context) (time.Time, error) {
@@ -251,7 +251,7 @@ func (w *world) Newest(ctx context.Context, rejected []string) (image.Choice, er
 	return image.Choice{Image: w.image(targetAMI)}, err
 }
 
-func (w *world) Inspect(ctx context.Context, in rotation.Inspection) ([]guard.Finding, error) {
+func (w *world) Inspect(ctx context.Context, in port.Inspection) ([]guard.Finding, error) {
 	return in.Findings, ctx.Err()
 }
 
@@ -333,30 +333,30 @@ func (w *world) Deregister(ctx context.Context, in inventory.Instance, _ invento
 	})
 }
 
-func (w *world) Snapshot(ctx context.Context, set rotation.SnapshotSet, volumes []inventory.Attachment) error {
+func (w *world) Snapshot(ctx context.Context, set port.SnapshotSet, volumes []inventory.Attachment) error {
 	return w.call(ctx, "snapshot", inventory.VolumeIDs(volumes), func() error {
 		for _, a := range volumes {
 			if w.now.Before(w.volume(a.VolumeID).backedUp) {
 				return errors.New("ConcurrentSnapshotLimitExceeded")
 			}
 			id := "snap-" + set.Rotation + "-" + a.VolumeID
-			if !slices.ContainsFunc(w.snapshots, func(s rotation.Snapshot) bool { return s.ID == id }) {
+			if !slices.ContainsFunc(w.snapshots, func(s port.Snapshot) bool { return s.ID == id }) {
 				w.checkSnapshot(w.volume(a.VolumeID))
-				w.snapshots = append(w.snapshots, rotation.Snapshot{ID: id, Set: set, Started: w.now, State: "completed"})
+				w.snapshots = append(w.snapshots, port.Snapshot{ID: id, Set: set, Started: w.now, State: "completed"})
 			}
 		}
 		return nil
 	})
 }
 
-func (w *world) Snapshots(ctx context.Context, _ string, _ []string) ([]rotation.Snapshot, error) {
+func (w *world) Snapshots(ctx context.Context, _ string, _ []string) ([]port.Snapshot, error) {
 	_, err := w.read(ctx)
 	return slices.Clone(w.snapshots), err
 }
 
 func (w *world) DeleteSnapshot(ctx context.Context, id string) error {
 	return w.effect(ctx, "delete "+id, func() error {
-		w.snapshots = slices.DeleteFunc(w.snapshots, func(s rotation.Snapshot) bool { return s.ID == id })
+		w.snapshots = slices.DeleteFunc(w.snapshots, func(s port.Snapshot) bool { return s.ID == id })
 		return nil
 	})
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/rotatord/rotatord/internal/inventory"
 	"github.com/rotatord/rotatord/internal/journal"
 	"github.com/rotatord/rotatord/internal/rotation"
+	"github.com/rotatord/rotatord/internal/rotation/port"
 	"github.com/rotatord/rotatord/internal/tfvars"
 )
 
@@ -52,7 +53,7 @@ func (w *world) checkDetach(v *volume, from *instance) {
 	if b == nil || b.Undo != "" || !w.rollout.Snapshot || w.actor != "" || !slices.ContainsFunc(b.Moves, func(m journal.Move) bool { return m.Original == from.ID }) {
 		return
 	}
-	if !slices.ContainsFunc(w.snapshots, func(s rotation.Snapshot) bool { return strings.HasSuffix(s.ID, v.id) && s.Started.After(b.Started) }) {
+	if !slices.ContainsFunc(w.snapshots, func(s port.Snapshot) bool { return strings.HasSuffix(s.ID, v.id) && s.Started.After(b.Started) }) {
 		w.breach(v.id + " left its original instance without a fresh snapshot")
 	}
 }
@@ -99,7 +100,7 @@ func (w *world) checkApply(plan savedPlan, saved bool) {
 // Promises 3 and 4 hold after every effect.
 func (w *world) checkPromises() {
 	// With a member parked a plain plan fails, and so replaces nothing.
-	plan, _ := w.plan(w.local, rotation.PlanRequest{})
+	plan, _ := w.plan(w.local, port.PlanRequest{})
 	if w.journal != nil && w.journal.Published != nil && w.local.Equal(*w.journal.Published) && w.happened["remote outage"] > 0 {
 		plan.changes = nil // another host cannot have an edit that was made while the remote was down
 	}
@@ -201,7 +202,7 @@ func (w *world) checkUpToDate() {
 
 // checkAtRest holds once no rotation is open.
 func (w *world) checkAtRest() {
-	plan, err := w.plan(w.remote, rotation.PlanRequest{})
+	plan, err := w.plan(w.remote, port.PlanRequest{})
 	if err != nil || slices.ContainsFunc(plan.changes, func(c guard.Change) bool { return c.Address != unrelated }) {
 		w.breach(fmt.Sprintf("the plan is not empty at the end: %v %v", guard.Addresses(plan.changes), err))
 	}

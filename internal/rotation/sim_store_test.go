@@ -11,7 +11,7 @@ import (
 	"github.com/rotatord/rotatord/internal/tfvars"
 )
 
-// store is rotation.Journal. The rotation goes through JSON, so that a field
+// store is port.Journal. The rotation goes through JSON, so that a field
 // that is not saved is not remembered.
 type store struct {
 	saved    []byte
@@ -108,7 +108,7 @@ func (w *world) SetNote(ctx context.Context, n journal.Note) error {
 	return w.persist(ctx, "note", func() { w.note = n })
 }
 
-// What follows is rotation.Variables.
+// What follows is port.Variables.
 
 var errUnreachable = errors.New("the remote is unreachable")
 

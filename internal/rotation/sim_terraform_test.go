@@ -12,7 +12,7 @@ import (
 
 	"github.com/rotatord/rotatord/internal/guard"
 	"github.com/rotatord/rotatord/internal/inventory"
-	"github.com/rotatord/rotatord/internal/rotation"
+	"github.com/rotatord/rotatord/internal/rotation/port"
 	"github.com/rotatord/rotatord/internal/tfvars"
 )
 
@@ -96,7 +96,7 @@ func (w *world) refresh() state {
 }
 
 // plan is Terraform's planning, for this one configuration.
-func (w *world) plan(values tfvars.Values, req rotation.PlanRequest) (savedPlan, error) {
+func (w *world) plan(values tfvars.Values, req port.PlanRequest) (savedPlan, error) {
 	s := w.refresh()
 	targeted := func(address string) bool { return len(req.Targets) == 0 || slices.Contains(req.Targets, address) }
 	// Dependencies are taken by resource: one dependent pulls in every member.
@@ -241,7 +241,7 @@ func (w *world) create(ctx context.Context, c guard.Change) error {
 	in := w.instance(w.state[m.address()].instance)
 	if c.Type == guard.InstanceType && w.chance("no capacity", w.faults.noCapacity) {
 		w.now = w.now.Add(w.fleet.Terraform.ApplyTimeout)
-		return rotation.ErrApplyTimeout
+		return port.ErrApplyTimeout
 	}
 	err := w.provider(ctx, "create "+c.Address, func() (err error) {
 		switch c.Type {
@@ -266,7 +266,7 @@ func (w *world) create(ctx context.Context, c guard.Change) error {
 
 // colleagueApplies runs a plain apply from an up-to-date checkout, if Terraform lets it.
 func (w *world) colleagueApplies() {
-	plan, err := w.plan(w.remote, rotation.PlanRequest{})
+	plan, err := w.plan(w.remote, port.PlanRequest{})
 	if err != nil || w.lock != "" || !w.remote.Equal(w.local) {
 		return
 	}
@@ -278,7 +278,7 @@ func (w *world) colleagueApplies() {
 	w.actor = ""
 }
 
-// What follows is rotation.Terraform.
+// What follows is port.Terraform.
 
 func (w *world) State(ctx context.Context) (inventory.State, error) {
 	w.now = w.now.Add(time.Second)
@@ -307,7 +307,7 @@ func (w *world) locked(ctx context.Context, command func() error) error {
 		return ctx.Err()
 	}
 	if w.lock != "" {
-		return &rotation.LockedError{ID: w.lock, Who: "somebody"}
+		return &port.LockedError{ID: w.lock, Who: "somebody"}
 	}
 	w.lock, w.actor = id, byTerraform
 	err := errors.Join(w.moment(ctx), ctx.Err())
@@ -320,7 +320,7 @@ func (w *world) locked(ctx context.Context, command func() error) error {
 	return err
 }
 
-func (w *world) Plan(ctx context.Context, req rotation.PlanRequest) (saved rotation.SavedPlan, err error) {
+func (w *world) Plan(ctx context.Context, req port.PlanRequest) (saved port.SavedPlan, err error) {
 	values := w.local
 	if req.Override != nil {
 		values = *req.Override
@@ -329,17 +329,17 @@ func (w *world) Plan(ctx context.Context, req rotation.PlanRequest) (saved rotat
 	if req.Rehearsal {
 		w.meanwhile(5 * time.Second)
 		plan, err = w.plan(values, req)
-		return rotation.SavedPlan{Plan: guard.Plan{Changes: plan.changes}}, errors.Join(err, ctx.Err())
+		return port.SavedPlan{Plan: guard.Plan{Changes: plan.changes}}, errors.Join(err, ctx.Err())
 	}
 	if err := w.locked(ctx, func() error { plan, err = w.plan(values, req); return err }); err != nil {
 		return saved, err
 	}
 	handle := strconv.Itoa(w.locks)
 	w.plans[handle] = plan
-	return rotation.SavedPlan{Plan: guard.Plan{Changes: plan.changes}, Handle: handle}, nil
+	return port.SavedPlan{Plan: guard.Plan{Changes: plan.changes}, Handle: handle}, nil
 }
 
-func (w *world) Apply(ctx context.Context, saved rotation.SavedPlan) error {
+func (w *world) Apply(ctx context.Context, saved port.SavedPlan) error {
 	plan, ok := w.plans[saved.Handle]
 	return w.locked(ctx, func() error {
 		if w.checkApply(plan, ok); plan.serial != w.serial {
@@ -349,7 +349,7 @@ func (w *world) Apply(ctx context.Context, saved rotation.SavedPlan) error {
 	})
 }
 
-func (w *world) Discard(plan rotation.SavedPlan) { delete(w.plans, plan.Handle) }
+func (w *world) Discard(plan port.SavedPlan) { delete(w.plans, plan.Handle) }
 
 func (w *world) editState(ctx context.Context, action string, addresses []string, edit func()) error {
 	return w.locked(ctx, func() error {

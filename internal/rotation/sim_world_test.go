@@ -15,6 +15,7 @@ import (
 	"github.com/rotatord/rotatord/internal/inventory"
 	"github.com/rotatord/rotatord/internal/journal"
 	"github.com/rotatord/rotatord/internal/rotation"
+	"github.com/rotatord/rotatord/internal/rotation/port"
 	"github.com/rotatord/rotatord/internal/tfvars"
 )
 
@@ -90,7 +91,7 @@ type world struct {
 	store
 	local, remote tfvars.Values
 	unreachable   time.Time // until then
-	reviewer      rotation.Reviewer
+	reviewer      port.Reviewer
 
 	effects, crashAt int // crashAt counts the moments before and after each effect
 	die              context.CancelCauseFunc
@@ -267,14 +268,14 @@ func (w *world) Sleep(ctx context.Context, d time.Duration) error {
 	return ctx.Err()
 }
 
-func (w *world) Check(ctx context.Context, s rotation.Subject) error {
+func (w *world) Check(ctx context.Context, s port.Subject) error {
 	if !w.well(w.instance(s.Instance.ID)) {
 		return errors.New("check failed")
 	}
 	return ctx.Err()
 }
 
-func (w *world) Hook(ctx context.Context, point config.HookPoint, s rotation.Subject) error {
+func (w *world) Hook(ctx context.Context, point config.HookPoint, s port.Subject) error {
 	if w.chance("colleague's apply", w.faults.colleague) {
 		w.colleagueApplies()
 	}

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/rotatord/rotatord/internal/inventory"
+	"github.com/rotatord/rotatord/internal/rotation/port"
+	"github.com/rotatord/rotatord/internal/slice"
 )
 
 // snapshotPatience is how long to wait for somebody else's snapshot, with every member in service.
@@ -46,7 +48,7 @@ func (r *run) snapshot(ctx context.Context, stopped []posting) error {
 			continue
 		}
 		calls = append(calls, func() error {
-			if err := r.Cloud.Snapshot(ctx, SnapshotSet{Fleet: r.Fleet.Name, Member: p.move.Key, Rotation: id}, p.move.Volumes); err != nil {
+			if err := r.Cloud.Snapshot(ctx, port.SnapshotSet{Fleet: r.Fleet.Name, Member: p.move.Key, Rotation: id}, p.move.Volumes); err != nil {
 				return fmt.Errorf("taking snapshots of %s: %w", p.move.Key, err)
 			}
 			return nil
@@ -79,12 +81,12 @@ func (r *run) prune(ctx context.Context) {
 // expired returns the snapshots older than each member's newest sets. A set
 // with a failed snapshot does not count, and neither may a member be left with
 // only sets that could still fail.
-func expired(snapshots []Snapshot, keep int) []string {
-	newestFirst := slices.SortedFunc(slices.Values(snapshots), func(a, b Snapshot) int {
+func expired(snapshots []port.Snapshot, keep int) []string {
+	newestFirst := slices.SortedFunc(slices.Values(snapshots), func(a, b port.Snapshot) int {
 		return cmp.Or(b.Started.Compare(a.Started), cmp.Compare(b.Set.Rotation, a.Set.Rotation), cmp.Compare(a.ID, b.ID))
 	})
-	var order []SnapshotSet
-	sets := map[SnapshotSet][]Snapshot{}
+	var order []port.SnapshotSet
+	sets := map[port.SnapshotSet][]port.Snapshot{}
 	for _, s := range newestFirst {
 		if sets[s.Set] == nil {
 			order = append(order, s.Set)
@@ -96,11 +98,11 @@ func expired(snapshots []Snapshot, keep int) []string {
 	kept, safe := map[string]int{}, map[string]bool{}
 	for _, set := range order {
 		has := func(state string) bool {
-			return slices.ContainsFunc(sets[set], func(s Snapshot) bool { return s.State == state })
+			return slices.ContainsFunc(sets[set], func(s port.Snapshot) bool { return s.State == state })
 		}
 		switch {
 		case kept[set.Member] >= keep && safe[set.Member]:
-			ids = append(ids, mapped(sets[set], func(s Snapshot) string { return s.ID })...)
+			ids = append(ids, slice.Map(sets[set], func(s port.Snapshot) string { return s.ID })...)
 		case !has("error"):
 			kept[set.Member]++
 			safe[set.Member] = safe[set.Member] || !has("pending")

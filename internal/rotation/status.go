@@ -10,6 +10,7 @@ import (
 	"github.com/rotatord/rotatord/internal/image"
 	"github.com/rotatord/rotatord/internal/inventory"
 	"github.com/rotatord/rotatord/internal/journal"
+	"github.com/rotatord/rotatord/internal/slice"
 )
 
 // Status is a fleet as it is now.
@@ -106,8 +107,8 @@ func (r *run) survey(ctx context.Context) (survey, error) {
 	if s.rejections, err = r.Journal.Rejected(ctx); err != nil {
 		return s, err
 	}
-	ids := append(mapped(s.members, func(m inventory.Member) string { return m.Instance.AMI }), r.seen.Values.New)
-	ids = append(ids, mapped(s.rejections, func(x journal.Rejection) string { return x.AMI })...)
+	ids := append(slice.Map(s.members, func(m inventory.Member) string { return m.Instance.AMI }), r.seen.Values.New)
+	ids = append(ids, slice.Map(s.rejections, func(x journal.Rejection) string { return x.AMI })...)
 	if len(s.rejections)+len(r.Fleet.Image.Deny) > 0 {
 		// Without its history, a fleet is offered another way off a rejected image.
 		history, err := r.Journal.History(ctx)
@@ -133,7 +134,7 @@ func (r *run) parksAny() bool {
 
 // withAbsent returns the members, with what only the journal knows of those in the batch.
 func withAbsent(fleet inventory.Fleet, b *journal.Batch) []inventory.Member {
-	members := filtered(fleet.Members, func(m inventory.Member) bool { return !inBatch(b, m.Key) })
+	members := slice.Filter(fleet.Members, func(m inventory.Member) bool { return !inBatch(b, m.Key) })
 	for _, m := range b.Moves {
 		in, ids := current(m, fleet), inventory.VolumeIDs(m.Volumes)
 		if original := fleet.Live[m.Original]; original.Alive() && (in.ID == "" || attachmentProblem(original, ids) == "") {

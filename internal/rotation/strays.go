@@ -11,6 +11,8 @@ import (
 	"github.com/rotatord/rotatord/internal/guard"
 	"github.com/rotatord/rotatord/internal/inventory"
 	"github.com/rotatord/rotatord/internal/journal"
+	"github.com/rotatord/rotatord/internal/plain"
+	"github.com/rotatord/rotatord/internal/slice"
 )
 
 // An apply that is killed while it launches leaves an instance that is in no
@@ -27,7 +29,7 @@ func (r *run) noteLaunch(ctx context.Context, plan guard.Plan) error {
 	if err != nil {
 		return err
 	}
-	launch.Known = mapped(known, func(in inventory.Instance) string { return in.ID })
+	launch.Known = slice.Map(known, func(in inventory.Instance) string { return in.ID })
 	r.rot.Batch.Launches = append(r.rot.Batch.Launches, launch)
 	return r.save(ctx)
 }
@@ -44,11 +46,11 @@ func launchSpecs(changes []guard.Change) []journal.LaunchSpec {
 
 // matching lists the live instances that some launch could have made.
 func (r *run) matching(ctx context.Context, specs []journal.LaunchSpec) ([]inventory.Instance, error) {
-	all, err := r.Cloud.InstancesOf(ctx, distinct(mapped(specs, func(s journal.LaunchSpec) string { return s.AMI })))
+	all, err := r.Cloud.InstancesOf(ctx, slice.Distinct(slice.Map(specs, func(s journal.LaunchSpec) string { return s.AMI })))
 	if err != nil {
 		return nil, fmt.Errorf("looking for stray instances: %w", err)
 	}
-	return filtered(all, func(in inventory.Instance) bool {
+	return slice.Filter(all, func(in inventory.Instance) bool {
 		return in.Alive() && slices.ContainsFunc(specs, func(s journal.LaunchSpec) bool { return matches(in, s) })
 	}), nil
 }
@@ -86,8 +88,8 @@ func ownTags(in inventory.Instance) map[string]string {
 
 // unrecorded keeps the instances that the state does not have.
 func unrecorded(instances []inventory.Instance, state inventory.State) []inventory.Instance {
-	recorded := setOf(mapped(state.Instances, func(in inventory.StateInstance) string { return in.ID }))
-	return filtered(instances, func(in inventory.Instance) bool { return !recorded[in.ID] })
+	recorded := slice.Set(slice.Map(state.Instances, func(in inventory.StateInstance) string { return in.ID }))
+	return slice.Filter(instances, func(in inventory.Instance) bool { return !recorded[in.ID] })
 }
 
 // sweep terminates the strays of the batch's failed applies.
@@ -116,7 +118,7 @@ func (r *run) sweep(ctx context.Context) error {
 		return err
 	}
 
-	ours, data := setOf(volumesOf(b)), r.dataVolumes()
+	ours, data := slice.Set(volumesOf(b)), r.dataVolumes()
 	var strays, holding []string
 	for _, in := range unrecorded(candidates, r.seen.Fleet.State) {
 		// With somebody else's data it is somebody else's instance.
@@ -141,10 +143,10 @@ func (r *run) sweep(ctx context.Context) error {
 		return nil
 	case len(strays) > len(b.Moves):
 		return stuck(fmt.Errorf("%s look like instances of an interrupted apply, but they are more than the batch could have launched; "+
-			"terminate those that are strays, and retag the others", list(strays)))
+			"terminate those that are strays, and retag the others", plain.List(strays)))
 	}
 
-	r.warn("terminating " + list(strays) + ", which an interrupted apply left outside the state")
+	r.warn("terminating " + plain.List(strays) + ", which an interrupted apply left outside the state")
 	// A remote state is saved only now and then, so a kill can lose an instance that has its volumes already.
 	if len(holding) > 0 {
 		if err := r.Cloud.Stop(ctx, holding); err != nil {

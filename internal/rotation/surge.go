@@ -9,6 +9,7 @@ import (
 	"github.com/rotatord/rotatord/internal/guard"
 	"github.com/rotatord/rotatord/internal/inventory"
 	"github.com/rotatord/rotatord/internal/journal"
+	"github.com/rotatord/rotatord/internal/slice"
 )
 
 // rehearseBatch guards a surge as the replacement that it amounts to. Once the
@@ -33,7 +34,7 @@ func (r *run) rehearseBatch(ctx context.Context) error {
 		return refusal(v.Findings)
 	}
 	r.reportPending(v.Pending)
-	b.Changes = filtered(v.Own, func(c guard.Change) bool { return c.Type != guard.InstanceType })
+	b.Changes = slice.Filter(v.Own, func(c guard.Change) bool { return c.Type != guard.InstanceType })
 	return nil
 }
 
@@ -72,7 +73,7 @@ func (r *run) launch(ctx context.Context) error {
 		return err
 	}
 	req, scope := r.batchRequest(), r.batchScope()
-	req.Targets = mapped(r.rot.Batch.Moves, func(m journal.Move) string { return m.Address })
+	req.Targets = slice.Map(r.rot.Batch.Moves, func(m journal.Move) string { return m.Address })
 	scope.LaunchOnly = true
 	plan, err := r.planTargeted(ctx, req, scope)
 	if err != nil {
@@ -100,7 +101,7 @@ func (r *run) adopt(ctx context.Context) error {
 	req := r.batchRequest()
 	req.Targets = guard.Addresses(b.Changes)
 	// The member was created, not replaced, so its triggers have not fired.
-	req.Replace = guard.Addresses(filtered(b.Changes, func(c guard.Change) bool { return c.Triggered }))
+	req.Replace = guard.Addresses(slice.Filter(b.Changes, func(c guard.Change) bool { return c.Triggered }))
 	scope := r.batchScope()
 	for i := range scope.Batch {
 		scope.Batch[i].AMI = "" // it has the volumes now, and must not change
@@ -130,12 +131,12 @@ func (r *run) destroy(ctx context.Context, instances []inventory.StateInstance) 
 	if len(instances) == 0 {
 		return nil
 	}
-	if err := r.terminate(ctx, mapped(instances, func(in inventory.StateInstance) string { return in.ID }), inventory.ShuttingDown); err != nil {
+	if err := r.terminate(ctx, slice.Map(instances, func(in inventory.StateInstance) string { return in.ID }), inventory.ShuttingDown); err != nil {
 		return err
 	}
 	r.state = nil
 	return r.locking(ctx, func() error {
-		return r.Terraform.Forget(ctx, mapped(instances, func(in inventory.StateInstance) string { return in.Address }))
+		return r.Terraform.Forget(ctx, slice.Map(instances, func(in inventory.StateInstance) string { return in.Address }))
 	})
 }
 

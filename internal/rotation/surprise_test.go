@@ -10,6 +10,7 @@ import (
 	"github.com/rotatord/rotatord/internal/inventory"
 	"github.com/rotatord/rotatord/internal/journal"
 	"github.com/rotatord/rotatord/internal/rotation"
+	"github.com/rotatord/rotatord/internal/rotation/port"
 )
 
 // The simulated Terraform only makes good plans. In these stories the preflight
@@ -18,29 +19,29 @@ import (
 // doctored passes every plan through a function.
 type doctored struct {
 	*world
-	edit func(rotation.PlanRequest, *guard.Plan)
+	edit func(port.PlanRequest, *guard.Plan)
 }
 
-func (d doctored) Plan(ctx context.Context, req rotation.PlanRequest) (rotation.SavedPlan, error) {
+func (d doctored) Plan(ctx context.Context, req port.PlanRequest) (port.SavedPlan, error) {
 	saved, err := d.world.Plan(ctx, req)
 	saved.Changes = slices.Clone(saved.Changes)
 	d.edit(req, &saved.Plan)
 	return saved, err
 }
 
-func (s stage) doctorPlans(edit func(rotation.PlanRequest, *guard.Plan)) {
+func (s stage) doctorPlans(edit func(port.PlanRequest, *guard.Plan)) {
 	s.rewire = func(e *rotation.Engine) { e.Terraform = doctored{s.world, edit} }
 }
 
 func TestABatchWhosePlanFailsTheGuardLeavesTheMemberAlone(t *testing.T) {
-	full := func(req rotation.PlanRequest) bool { return !req.Rehearsal && len(req.Targets) == 0 }
-	targeted := func(req rotation.PlanRequest) bool { return !req.Rehearsal && len(req.Targets) > 0 }
-	canary := func(req rotation.PlanRequest) bool { return req.Rehearsal && len(req.Replace) == 1 }
+	full := func(req port.PlanRequest) bool { return !req.Rehearsal && len(req.Targets) == 0 }
+	targeted := func(req port.PlanRequest) bool { return !req.Rehearsal && len(req.Targets) > 0 }
+	canary := func(req port.PlanRequest) bool { return req.Rehearsal && len(req.Replace) == 1 }
 	for _, c := range []struct {
 		name     string
 		strategy config.Strategy
 		pending  bool
-		spoiled  func(rotation.PlanRequest) bool
+		spoiled  func(port.PlanRequest) bool
 	}{
 		{"the full plan", config.Replace, false, full},
 		{"the plan that leaves a pending change out", config.Replace, true, targeted},
@@ -50,7 +51,7 @@ func TestABatchWhosePlanFailsTheGuardLeavesTheMemberAlone(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			s := newStage(t, c.strategy)
 			s.pending = c.pending
-			s.doctorPlans(func(req rotation.PlanRequest, plan *guard.Plan) {
+			s.doctorPlans(func(req port.PlanRequest, plan *guard.Plan) {
 				for i, change := range plan.Changes {
 					if c.spoiled(req) && change.Type == guard.InstanceType {
 						plan.Changes[i].After.AMI = "ami-wrong"
@@ -71,7 +72,7 @@ func TestAPlanThatIsNotEmptyAfterTheCanaryHalts(t *testing.T) {
 	const record = recordType + `.db["a"]`
 	eachStrategy(t, func(t *testing.T, strategy config.Strategy) {
 		s := newStage(t, strategy)
-		s.doctorPlans(func(req rotation.PlanRequest, plan *guard.Plan) {
+		s.doctorPlans(func(req port.PlanRequest, plan *guard.Plan) {
 			if !req.Rehearsal && len(req.Replace)+len(req.Targets) == 0 {
 				plan.Changes = append(plan.Changes, guard.Change{Address: record, Type: recordType, Action: guard.Update, Attrs: []string{"instance"}})
 			}

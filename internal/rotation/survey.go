@@ -10,6 +10,8 @@ import (
 	"github.com/rotatord/rotatord/internal/image"
 	"github.com/rotatord/rotatord/internal/inventory"
 	"github.com/rotatord/rotatord/internal/journal"
+	"github.com/rotatord/rotatord/internal/plain"
+	"github.com/rotatord/rotatord/internal/slice"
 )
 
 // survey is all that it takes to say whether a fleet is as it should be. Both
@@ -37,12 +39,12 @@ type survey struct {
 func (s survey) status() Status {
 	status := Status{
 		Fleet: s.settings.Name, Target: s.target, Paused: s.seen.Wish.Pause, Rejected: s.rejections,
-		Members: mapped(s.members, s.member),
+		Members: slice.Map(s.members, s.member),
 	}
 	if rot := s.rot; s.open {
-		status.Rotation = &Progress{ID: rot.ID, By: rot.By, Back: rot.Back, Hold: rot.Hold, Rotated: mapped(rot.Rotated, func(m journal.Rotated) string { return m.Key })}
+		status.Rotation = &Progress{ID: rot.ID, By: rot.By, Back: rot.Back, Hold: rot.Hold, Rotated: slice.Map(rot.Rotated, func(m journal.Rotated) string { return m.Key })}
 		if b := rot.Batch; b != nil {
-			status.Rotation.Step, status.Rotation.Batch = b.Doing, mapped(b.Moves, func(m journal.Move) string { return m.Key })
+			status.Rotation.Step, status.Rotation.Batch = b.Doing, slice.Map(b.Moves, func(m journal.Move) string { return m.Key })
 		}
 	}
 	status.Problems, status.Next = s.problems(status.Members), s.next(status.Members)
@@ -57,7 +59,7 @@ func (s survey) member(m inventory.Member) MemberStatus {
 		Skipped: slices.Contains(s.settings.Rollout.Skip, m.Key), OnRejected: s.barred(in.AMI),
 	}
 	out.AMI.ID = in.AMI
-	out.Detached = filtered(ids, func(id string) bool { return !in.Alive() || !in.Holds(id) })
+	out.Detached = slice.Filter(ids, func(id string) bool { return !in.Alive() || !in.Holds(id) })
 	_, out.Pinned = s.seen.Values.Pins[m.Key]
 	due := in.AMI != "" && isBehind(s.rot, m)
 	if !due && !out.OnRejected && in.AMI != "" {
@@ -100,25 +102,25 @@ func (s survey) problems(members []MemberStatus) (all []string) {
 	}
 	// Each function words a member's problem, and members with the same words share a sentence.
 	for _, problem := range []func(MemberStatus) string{
-		func(m MemberStatus) string { return when(m.Down != "", "down, as "+m.Down) },
+		func(m MemberStatus) string { return plain.When(m.Down != "", "down, as "+m.Down) },
 		func(m MemberStatus) string {
 			_, rejected := s.rejection(m.AMI.ID)
-			return when(m.OnRejected, "on "+m.AMI.ID+", which "+cmp.Or(when(rejected, "was rejected"), "is listed in image.deny"))
+			return plain.When(m.OnRejected, "on "+m.AMI.ID+", which "+cmp.Or(plain.When(rejected, "was rejected"), "is listed in image.deny"))
 		},
 		func(m MemberStatus) string {
-			return when(m.Lacks != "", "without the patches of "+m.Lacks+", which was rejected, until a newer image is published")
+			return plain.When(m.Lacks != "", "without the patches of "+m.Lacks+", which was rejected, until a newer image is published")
 		},
 		func(m MemberStatus) string {
-			return when(m.Tainted, "tainted, and so replaced by the next plain apply")
+			return plain.When(m.Tainted, "tainted, and so replaced by the next plain apply")
 		},
 		func(m MemberStatus) string {
-			return when(m.Skipped && m.Behind && !m.OnRejected && m.Lacks == "", "behind, and kept so by rollout.skip")
+			return plain.When(m.Skipped && m.Behind && !m.OnRejected && m.Lacks == "", "behind, and kept so by rollout.skip")
 		},
 	} {
-		affected := filtered(members, func(m MemberStatus) bool { return problem(m) != "" })
-		for _, words := range distinct(mapped(affected, problem)) {
+		affected := slice.Filter(members, func(m MemberStatus) bool { return problem(m) != "" })
+		for _, words := range slice.Distinct(slice.Map(affected, problem)) {
 			keys := keysWhere(affected, func(m MemberStatus) bool { return problem(m) == words })
-			all = append(all, fmt.Sprintf("%s %s %s", list(keys), cmp.Or(when(len(keys) == 1, "is"), "are"), words))
+			all = append(all, fmt.Sprintf("%s %s %s", plain.List(keys), cmp.Or(plain.When(len(keys) == 1, "is"), "are"), words))
 		}
 	}
 	return all
@@ -127,7 +129,7 @@ func (s survey) problems(members []MemberStatus) (all []string) {
 // next returns the command for what is most urgent.
 func (s survey) next(members []MemberStatus) string {
 	fleet := s.settings.Name
-	members = filtered(members, func(m MemberStatus) bool { return !m.Skipped })
+	members = slice.Filter(members, func(m MemberStatus) bool { return !m.Skipped })
 	down := keysWhere(members, func(m MemberStatus) bool { return m.Down != "" })
 	tainted := slices.IndexFunc(members, func(m MemberStatus) bool { return m.Tainted })
 	switch {
@@ -154,13 +156,13 @@ func (s survey) next(members []MemberStatus) string {
 // offRejected returns the command that takes members off a rejected image, if one can.
 func (s survey) offRejected(members []MemberStatus) string {
 	usable := func(ami string) bool { return s.images[ami].State == image.Available && !s.barred(ami) }
-	members = filtered(members, func(m MemberStatus) bool { return m.OnRejected && !m.Skipped })
+	members = slice.Filter(members, func(m MemberStatus) bool { return m.OnRejected && !m.Skipped })
 	returns := func(m MemberStatus) bool { return m.AMI.ID == s.last.Target && usable(s.origins[m.Key]) }
-	req := Request{AMI: cmp.Or(s.target.ID, when(usable(s.seen.Values.New), s.seen.Values.New)), Members: mapped(members, func(m MemberStatus) string { return m.Key })}
+	req := Request{AMI: cmp.Or(s.target.ID, plain.When(usable(s.seen.Values.New), s.seen.Values.New)), Members: slice.Map(members, func(m MemberStatus) string { return m.Key })}
 	switch {
 	case len(members) == 0:
 		return ""
-	case len(filtered(members, returns)) == len(members):
+	case len(slice.Filter(members, returns)) == len(members):
 		return command(Rollback, s.settings.Name, Request{})
 	case req.AMI != "":
 		return command(Now, s.settings.Name, req)
@@ -169,7 +171,7 @@ func (s survey) offRejected(members []MemberStatus) string {
 }
 
 func keysWhere(members []MemberStatus, keep func(MemberStatus) bool) []string {
-	return mapped(filtered(members, keep), func(m MemberStatus) string { return m.Key })
+	return slice.Map(slice.Filter(members, keep), func(m MemberStatus) string { return m.Key })
 }
 
 // isBehind reports whether a rotation would give a member another AMI, were it not skipped.

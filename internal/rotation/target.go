@@ -11,6 +11,7 @@ import (
 	"github.com/rotatord/rotatord/internal/image"
 	"github.com/rotatord/rotatord/internal/inventory"
 	"github.com/rotatord/rotatord/internal/journal"
+	"github.com/rotatord/rotatord/internal/slice"
 )
 
 // openNew makes a rotation to the image that the fleet should run, if there is one.
@@ -32,7 +33,7 @@ func (r *run) openNew(ctx context.Context) error {
 			return err
 		}
 	} else {
-		barred := setOf(rejected, r.Fleet.Image.Deny)
+		barred := slice.Set(rejected, r.Fleet.Image.Deny)
 		merged := r.Reviewer != nil && slices.ContainsFunc(r.seen.Fleet.Members, func(m inventory.Member) bool {
 			return m.Instance.AMI != variable && !newer(images[m.Instance.AMI], images[variable]) && !slices.Contains(r.Fleet.Rollout.Skip, m.Key)
 		})
@@ -59,7 +60,7 @@ func (r *run) discover(ctx context.Context) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	rejected := mapped(rejections, func(x journal.Rejection) string { return x.AMI })
+	rejected := slice.Map(rejections, func(x journal.Rejection) string { return x.AMI })
 	if r.req.AMI == "" && !r.discovered {
 		if r.choice, err = r.Finder.Newest(ctx, rejected); err != nil {
 			return nil, fmt.Errorf("looking for a new image: %w", err)
@@ -123,11 +124,11 @@ func (r *run) named(images map[string]image.Image) (image.Image, error) {
 }
 
 func (r *run) images(ctx context.Context, ids []string) (map[string]image.Image, error) {
-	images, err := r.Cloud.Images(ctx, filtered(distinct(ids), func(id string) bool { return id != "" }))
+	images, err := r.Cloud.Images(ctx, slice.Filter(slice.Distinct(ids), func(id string) bool { return id != "" }))
 	if err != nil {
 		return nil, fmt.Errorf("describing images: %w", err)
 	}
-	return indexed(images, func(i image.Image) string { return i.ID }), nil
+	return slice.Index(images, func(i image.Image) string { return i.ID }), nil
 }
 
 // image returns one image, with only its id if EC2 does not know it.
@@ -144,7 +145,7 @@ func (r *run) setRejected(ctx context.Context, ami, reason string) error {
 	if err != nil && !errors.Is(err, journal.ErrTorn) { // a damaged list must not hold up a rollback
 		return saveError{err}
 	}
-	now := filtered(was, func(x journal.Rejection) bool { return x.AMI != ami })
+	now := slice.Filter(was, func(x journal.Rejection) bool { return x.AMI != ami })
 	if reason != "" {
 		now = append(now, journal.Rejection{AMI: ami, Reason: reason, At: r.Clock.Now()})
 	} else if len(now) == len(was) {

@@ -13,6 +13,7 @@ import (
 	"github.com/rotatord/rotatord/internal/inventory"
 	"github.com/rotatord/rotatord/internal/journal"
 	"github.com/rotatord/rotatord/internal/rotation"
+	"github.com/rotatord/rotatord/internal/rotation/port"
 	"github.com/rotatord/rotatord/internal/tfvars"
 )
 
@@ -62,11 +63,11 @@ func TestALookalikeWithItsOwnDiskIsNoStray(t *testing.T) {
 
 // flaky loses its first probe of member a.
 type flaky struct {
-	rotation.Probes
+	port.Probes
 	lost bool
 }
 
-func (f *flaky) Check(ctx context.Context, s rotation.Subject) error {
+func (f *flaky) Check(ctx context.Context, s port.Subject) error {
 	if s.Member == "a" && !f.lost {
 		f.lost = true
 		return errors.New("timeout")
@@ -96,9 +97,9 @@ func TestAMemberThatFailsDuringTheDrainPreventsTheStop(t *testing.T) {
 	})
 }
 
-type noSnapshots struct{ rotation.Cloud }
+type noSnapshots struct{ port.Cloud }
 
-func (noSnapshots) Snapshot(context.Context, rotation.SnapshotSet, []inventory.Attachment) error {
+func (noSnapshots) Snapshot(context.Context, port.SnapshotSet, []inventory.Attachment) error {
 	return errors.New("UnauthorizedOperation")
 }
 
@@ -117,7 +118,7 @@ func TestRetriesDoNotRestartAMemberForEver(t *testing.T) {
 
 // backend fails whatever needs the state while it is down.
 type backend struct {
-	rotation.Terraform
+	port.Terraform
 	down bool
 }
 
@@ -130,7 +131,7 @@ func (b *backend) State(ctx context.Context) (inventory.State, error) {
 	return b.Terraform.State(ctx)
 }
 
-func (b *backend) Apply(ctx context.Context, plan rotation.SavedPlan) error {
+func (b *backend) Apply(ctx context.Context, plan port.SavedPlan) error {
 	if b.down {
 		return errBackend
 	}
@@ -238,7 +239,7 @@ func (o *overtaken) Write(ctx context.Context, edit tfvars.Edit) error {
 	return o.world.Write(ctx, edit)
 }
 
-func (o *overtaken) Inspect(_ context.Context, in rotation.Inspection) ([]guard.Finding, error) {
+func (o *overtaken) Inspect(_ context.Context, in port.Inspection) ([]guard.Finding, error) {
 	if o.pushed {
 		return []guard.Finding{{Name: "root-too-small", Cause: "the colleague shrank the root disk"}}, nil
 	}

@@ -8,6 +8,8 @@ import (
 	"github.com/rotatord/rotatord/internal/guard"
 	"github.com/rotatord/rotatord/internal/journal"
 	"github.com/rotatord/rotatord/internal/plain"
+	"github.com/rotatord/rotatord/internal/rotation/port"
+	"github.com/rotatord/rotatord/internal/slice"
 	"github.com/rotatord/rotatord/internal/tfvars"
 )
 
@@ -55,7 +57,7 @@ func (r *run) publish(ctx context.Context) error {
 
 // rehearseStaging shows that a change of the new variable adds nothing to the plan.
 func (r *run) rehearseStaging(ctx context.Context, want tfvars.Values) error {
-	after, err := r.Terraform.Plan(ctx, PlanRequest{Rehearsal: true, Override: &want})
+	after, err := r.Terraform.Plan(ctx, port.PlanRequest{Rehearsal: true, Override: &want})
 	if err != nil {
 		return err
 	}
@@ -63,7 +65,7 @@ func (r *run) rehearseStaging(ctx context.Context, want tfvars.Values) error {
 		return nil
 	}
 	// The baseline may just be out of date.
-	before, err := r.Terraform.Plan(ctx, PlanRequest{Rehearsal: true})
+	before, err := r.Terraform.Plan(ctx, port.PlanRequest{Rehearsal: true})
 	if err != nil {
 		return err
 	}
@@ -87,8 +89,8 @@ func (r *run) edit(to tfvars.Values) tfvars.Edit {
 			verb = "Return"
 		}
 		subject = fmt.Sprintf("%s %s of %s to %s", verb,
-			list(mapped(b.Moves, func(m journal.Move) string { return m.Key })), fleet,
-			list(distinct(mapped(b.Moves, func(m journal.Move) string { return aim(b, m) }))))
+			plain.List(slice.Map(b.Moves, func(m journal.Move) string { return m.Key })), fleet,
+			plain.List(slice.Distinct(slice.Map(b.Moves, func(m journal.Move) string { return aim(b, m) }))))
 	}
 	body := "- " + strings.Join(differences(r.Fleet, from, to), "\n- ")
 	return tfvars.Edit{From: from, To: to, Message: fmt.Sprintf("%s\n\n%s\n\nRotation %s, asked for by %s.\n", subject, body, r.rot.ID, plain.Line(r.rot.By))}

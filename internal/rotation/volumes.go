@@ -9,6 +9,8 @@ import (
 
 	"github.com/rotatord/rotatord/internal/config"
 	"github.com/rotatord/rotatord/internal/inventory"
+	"github.com/rotatord/rotatord/internal/plain"
+	"github.com/rotatord/rotatord/internal/slice"
 )
 
 const (
@@ -24,7 +26,7 @@ func (r *run) release(ctx context.Context, from []posting) error {
 	if len(from) == 0 {
 		return nil
 	}
-	if err := r.awaitPower(ctx, instanceIDs(filtered(from, func(p posting) bool { return p.instance.Power == inventory.Pending })), inventory.Running); err != nil {
+	if err := r.awaitPower(ctx, instanceIDs(slice.Filter(from, func(p posting) bool { return p.instance.Power == inventory.Pending })), inventory.Running); err != nil {
 		return err
 	}
 	for _, p := range from {
@@ -35,7 +37,7 @@ func (r *run) release(ctx context.Context, from []posting) error {
 	}
 	// Also those that look stopped: what EC2 showed may be behind.
 	if err := r.Cloud.Stop(ctx, instanceIDs(from)); err != nil {
-		return fmt.Errorf("stopping %s: %w", list(instanceIDs(from)), err)
+		return fmt.Errorf("stopping %s: %w", plain.List(instanceIDs(from)), err)
 	}
 	if err := r.awaitPower(ctx, instanceIDs(from), inventory.Stopped); err != nil {
 		return err
@@ -80,7 +82,7 @@ func (r *run) attach(ctx context.Context, to []posting) error {
 		if err != nil {
 			return "", err
 		}
-		byID := indexed(volumes, func(v inventory.Volume) string { return v.ID })
+		byID := slice.Index(volumes, func(v inventory.Volume) string { return v.ID })
 		var pending []string
 		var calls []func() error
 		for _, p := range to {
@@ -135,7 +137,7 @@ func (r *run) reinstate(ctx context.Context) error {
 		return err
 	}
 	if err := r.Cloud.Start(ctx, instanceIDs(originals)); err != nil {
-		return fmt.Errorf("starting %s: %w", list(instanceIDs(originals)), err)
+		return fmt.Errorf("starting %s: %w", plain.List(instanceIDs(originals)), err)
 	}
 	if err := r.awaitPower(ctx, instanceIDs(originals), inventory.Running); err != nil {
 		return err
@@ -181,7 +183,7 @@ func (r *run) join(ctx context.Context) error {
 				pending = append(pending, fmt.Sprintf("%s (%s)", p.move.Key, problem))
 			}
 		}
-		return list(pending), nil
+		return plain.List(pending), nil
 	})
 	if err != nil {
 		return err
@@ -198,9 +200,9 @@ func (r *run) terminate(ctx context.Context, ids []string, until inventory.Power
 	if err != nil {
 		return err
 	}
-	if alive := filtered(ids, func(id string) bool { return live[id].Alive() }); len(alive) > 0 {
+	if alive := slice.Filter(ids, func(id string) bool { return live[id].Alive() }); len(alive) > 0 {
 		if err := r.Cloud.Terminate(ctx, alive); err != nil {
-			return fmt.Errorf("terminating %s: %w", list(alive), err)
+			return fmt.Errorf("terminating %s: %w", plain.List(alive), err)
 		}
 	}
 	return r.awaitPower(ctx, ids, until, inventory.Terminated, inventory.Unseen)
@@ -217,7 +219,7 @@ func (r *run) awaitPower(ctx context.Context, ids []string, states ...inventory.
 		if err != nil {
 			return "", err
 		}
-		pending := filtered(ids, func(id string) bool { return !slices.Contains(states, live[id].Power) })
+		pending := slice.Filter(ids, func(id string) bool { return !slices.Contains(states, live[id].Power) })
 		for _, id := range pending {
 			switch in := live[id]; {
 			case in.Power == inventory.Terminated:
@@ -240,15 +242,15 @@ func waitFor(pending []string, what string) string {
 	if len(pending) == 0 {
 		return ""
 	}
-	return list(pending) + " " + what
+	return plain.List(pending) + " " + what
 }
 
 // serving keeps the instances that run: there is nothing to drain or to ask on the others.
 func serving(postings []posting) []posting {
-	return filtered(postings, func(p posting) bool { return p.instance.Power == inventory.Running })
+	return slice.Filter(postings, func(p posting) bool { return p.instance.Power == inventory.Running })
 }
 
 // restarted keeps the members that may have been without their volumes.
 func restarted(postings []posting) []posting {
-	return filtered(postings, func(p posting) bool { return p.instance.ID != p.move.Original || !p.move.Stopped.IsZero() })
+	return slice.Filter(postings, func(p posting) bool { return p.instance.ID != p.move.Original || !p.move.Stopped.IsZero() })
 }

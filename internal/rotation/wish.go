@@ -4,11 +4,12 @@ import (
 	"context"
 
 	"github.com/rotatord/rotatord/internal/journal"
+	"github.com/rotatord/rotatord/internal/rotation/port"
 )
 
 // Pause asks that no further batch starts until the fleet is resumed. Like Ask
 // it needs no lock, so it reaches a rotation that another process is running.
-func Pause(ctx context.Context, j Journal, by string) error {
+func Pause(ctx context.Context, j port.Journal, by string) error {
 	wish, err := j.Wish(ctx)
 	if err != nil {
 		return err
@@ -18,7 +19,7 @@ func Pause(ctx context.Context, j Journal, by string) error {
 }
 
 // Ask leaves a Resume or a Cancel for whoever runs the fleet's rotation next.
-func Ask(ctx context.Context, j Journal, verb Verb, by string) error {
+func Ask(ctx context.Context, j port.Journal, verb Verb, by string) error {
 	wish, err := j.Wish(ctx)
 	if err != nil {
 		return err

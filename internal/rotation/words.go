@@ -4,30 +4,12 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/rotatord/rotatord/internal/config"
 	"github.com/rotatord/rotatord/internal/inventory"
 	"github.com/rotatord/rotatord/internal/plain"
 	"github.com/rotatord/rotatord/internal/tfvars"
 )
-
-func count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprintf("%d %s", n, noun)
-}
-
-// list joins items for a sentence, and keeps a large fleet from filling it.
-func list(items []string) string {
-	const most = 8
-	items = mapped(items, plain.Line)
-	if len(items) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(items[:most], ", "), len(items)-most)
-	}
-	return strings.Join(items, ", ")
-}
 
 // differences says how two sets of values differ, a phrase each.
 func differences(f config.Fleet, from, to tfvars.Values) []string {

@@ -15,7 +15,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/rotatord/rotatord/internal/guard"
-	"github.com/rotatord/rotatord/internal/rotation"
+	"github.com/rotatord/rotatord/internal/rotation/port"
 )
 
 // ErrNotInitialised means that the directory needs `terraform init`.
@@ -105,7 +105,7 @@ func (r *Runner) run(ctx context.Context, c command) (*messages, error) {
 	}
 	switch {
 	case timedOut && ctx.Err() == nil && c.name == "apply":
-		return nil, fmt.Errorf("%w of %s", rotation.ErrApplyTimeout, p.timeout)
+		return nil, fmt.Errorf("%w of %s", port.ErrApplyTimeout, p.timeout)
 	case timedOut && ctx.Err() == nil:
 		return nil, fmt.Errorf("terraform %s was stopped after %s; look for a backend, provider or data source that does not answer, "+
 			"or raise plan_timeout in the terraform block", c.name, p.timeout)
@@ -138,7 +138,7 @@ func (r *Runner) explain(name string, diagnostics []guard.Diagnostic) error {
 				// No holder is named, so the backend failed, and the configuration is not at fault.
 				return errors.New((&commandError{name, diagnostics}).Error())
 			}
-			locked := &rotation.LockedError{ID: id[1], Who: "an unnamed user"}
+			locked := &port.LockedError{ID: id[1], Who: "an unnamed user"}
 			if who := lockWho.FindStringSubmatch(d.Detail); who != nil {
 				locked.Who = strings.TrimSpace(who[1])
 			}

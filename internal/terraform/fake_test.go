@@ -12,7 +12,7 @@ import (
 	"go.uber.org/zap/zaptest/observer"
 
 	"github.com/rotatord/rotatord/internal/config"
-	"github.com/rotatord/rotatord/internal/rotation"
+	"github.com/rotatord/rotatord/internal/rotation/port"
 	"github.com/rotatord/rotatord/internal/tfvars"
 )
 
@@ -78,9 +78,9 @@ func (f *fake) calls() []string {
 	return strings.FieldsFunc(planFolders.ReplaceAllString(text, "TMP"), func(c rune) bool { return c == '\n' })
 }
 
-func (f *fake) plan() rotation.SavedPlan {
+func (f *fake) plan() port.SavedPlan {
 	f.t.Helper()
-	plan, err := f.Plan(f.t.Context(), rotation.PlanRequest{})
+	plan, err := f.Plan(f.t.Context(), port.PlanRequest{})
 	must(f.t, err)
 	return plan
 }

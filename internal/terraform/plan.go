@@ -10,7 +10,7 @@ import (
 	"slices"
 
 	"github.com/rotatord/rotatord/internal/guard"
-	"github.com/rotatord/rotatord/internal/rotation"
+	"github.com/rotatord/rotatord/internal/rotation/port"
 	"github.com/rotatord/rotatord/internal/terraform/source"
 	"github.com/rotatord/rotatord/internal/tfvars"
 )
@@ -21,33 +21,33 @@ const FaultyRelease = "Faulty release of Terraform"
 
 // Plan makes a plan. Unless it is a rehearsal, its files stay until it is
 // applied or discarded.
-func (r *Runner) Plan(ctx context.Context, req rotation.PlanRequest) (rotation.SavedPlan, error) {
+func (r *Runner) Plan(ctx context.Context, req port.PlanRequest) (port.SavedPlan, error) {
 	backend, err := r.Backend()
 	if err != nil {
-		return rotation.SavedPlan{}, err
+		return port.SavedPlan{}, err
 	}
 	if backend.RemoteExecution {
 		// Even a rehearsal would upload the directory and queue a run.
-		return rotation.SavedPlan{}, &guard.PlanError{Diagnostics: []guard.Diagnostic{{
+		return port.SavedPlan{}, &guard.PlanError{Diagnostics: []guard.Diagnostic{{
 			Summary: "Remote execution is not supported", Detail: "the " + backend.Type + " backend may run plans elsewhere",
 		}}}
 	}
 	folder, err := r.newFolder()
 	if err != nil {
-		return rotation.SavedPlan{}, err
+		return port.SavedPlan{}, err
 	}
 	plan, err := r.planIn(ctx, folder, req)
 	if err != nil || req.Rehearsal {
 		r.removeFolder(folder)
-		return rotation.SavedPlan{Plan: plan}, err
+		return port.SavedPlan{Plan: plan}, err
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.plans[folder.dir] = folder
-	return rotation.SavedPlan{Plan: plan, Handle: folder.dir}, nil
+	return port.SavedPlan{Plan: plan, Handle: folder.dir}, nil
 }
 
-func (r *Runner) planIn(ctx context.Context, folder *planFolder, req rotation.PlanRequest) (guard.Plan, error) {
+func (r *Runner) planIn(ctx context.Context, folder *planFolder, req port.PlanRequest) (guard.Plan, error) {
 	varArgs, err := r.varArgs(folder, req.Override)
 	if err != nil {
 		return guard.Plan{}, err
@@ -131,7 +131,7 @@ func (r *Runner) varArgs(folder *planFolder, override *tfvars.Values) ([]string,
 
 // Apply applies a saved plan, and removes its files. A plan that only met a
 // locked state is kept, and may be applied again.
-func (r *Runner) Apply(ctx context.Context, plan rotation.SavedPlan) error {
+func (r *Runner) Apply(ctx context.Context, plan port.SavedPlan) error {
 	r.mu.Lock()
 	folder := r.plans[plan.Handle]
 	r.mu.Unlock()
@@ -140,14 +140,14 @@ func (r *Runner) Apply(ctx context.Context, plan rotation.SavedPlan) error {
 	}
 	args := slices.Concat([]string{"-json", "-input=false", lockTimeout}, folder.applyArgs, []string{folder.planFile()})
 	_, err := r.run(ctx, command{name: "apply", args: args, locks: true})
-	if _, locked := errors.AsType[*rotation.LockedError](err); !locked {
+	if _, locked := errors.AsType[*port.LockedError](err); !locked {
 		r.Discard(plan)
 	}
 	return err
 }
 
 // Discard removes a plan's files. It is safe to repeat.
-func (r *Runner) Discard(plan rotation.SavedPlan) {
+func (r *Runner) Discard(plan port.SavedPlan) {
 	r.mu.Lock()
 	folder := r.plans[plan.Handle]
 	delete(r.plans, plan.Handle)

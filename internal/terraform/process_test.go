@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rotatord/rotatord/internal/rotation"
+	"github.com/rotatord/rotatord/internal/rotation/port"
 )
 
 // withProvider starts a child that outlives its parent, and notes both ids.
@@ -84,7 +84,7 @@ func TestApplyTimeout(t *testing.T) {
 			f := newFake(t, "apply*) trap 'echo INT >>signals; "+tt.then+"' INT; "+withProvider+"; wait; wait ;;",
 				func(o *Options) { o.Settings.ApplyTimeout = time.Second })
 			f.grace = tt.grace
-			if err := f.Apply(t.Context(), f.plan()); !errors.Is(err, rotation.ErrApplyTimeout) {
+			if err := f.Apply(t.Context(), f.plan()); !errors.Is(err, port.ErrApplyTimeout) {
 				t.Errorf("got %v", err)
 			}
 			if got := f.read("signals"); got != "INT\n" {
@@ -100,7 +100,7 @@ func TestEveryOtherCommandHasADeadlineToo(t *testing.T) {
 	f.grace = time.Second
 	f.useS3()
 	ctx := t.Context()
-	_, planErr := f.Plan(ctx, rotation.PlanRequest{})
+	_, planErr := f.Plan(ctx, port.PlanRequest{})
 	_, stateErr := f.State(ctx)
 	for name, err := range map[string]error{
 		"plan": planErr, "state pull": stateErr, "state mv": f.Move(ctx, "a.b", "a.c"), "force-unlock": f.Unlock(ctx, "id"), "init": f.EnsureInit(ctx),

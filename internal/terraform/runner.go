@@ -23,7 +23,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/rotatord/rotatord/internal/config"
-	"github.com/rotatord/rotatord/internal/rotation"
+	"github.com/rotatord/rotatord/internal/rotation/port"
 	"github.com/rotatord/rotatord/internal/tfvars"
 )
 
@@ -71,7 +71,7 @@ type Runner struct {
 	warned    map[string]bool
 }
 
-var _ rotation.Terraform = (*Runner)(nil)
+var _ port.Terraform = (*Runner)(nil)
 
 // New finds the binary, and removes the plan files that a killed run left behind.
 func New(o Options) (*Runner, error) {

@@ -13,7 +13,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/rotatord/rotatord/internal/guard"
-	"github.com/rotatord/rotatord/internal/rotation"
+	"github.com/rotatord/rotatord/internal/rotation/port"
 	"github.com/rotatord/rotatord/internal/shell"
 	"github.com/rotatord/rotatord/internal/tfvars"
 )
@@ -53,7 +53,7 @@ func TestVarFileOrder(t *testing.T) {
 func TestOnlyOpenTofuGetsTheOverrideAgain(t *testing.T) {
 	for binary, repeated := range map[string]bool{"terraform": false, "tofu": true} {
 		f := newFake(t, `plan*) echo '{"type":"version","`+binary+`":"1.11.5"}' ;;`)
-		plan, err := f.Plan(t.Context(), rotation.PlanRequest{
+		plan, err := f.Plan(t.Context(), port.PlanRequest{
 			Override: &tfvars.Values{New: "ami-00000002"}, Replace: []string{`a.b["c"]`}, Targets: []string{"d.e"},
 		})
 		must(t, err)
@@ -74,7 +74,7 @@ func TestReleasesThatRejectTheirOwnPlansAreRefused(t *testing.T) {
 		`"terraform":"1.10.2"`: false, `"tofu":"1.10.1"`: false,
 	} {
 		f := newFake(t, `plan*) echo '{"type":"version",`+release+`}' ;;`)
-		_, err := f.Plan(t.Context(), rotation.PlanRequest{Rehearsal: true})
+		_, err := f.Plan(t.Context(), port.PlanRequest{Rehearsal: true})
 		rejected, refused := errors.AsType[*guard.PlanError](err)
 		if refused != want || refused && rejected.Diagnostics[0].Summary != FaultyRelease {
 			t.Errorf("%s: got %v, want a refusal: %t", release, err, want)
@@ -123,7 +123,7 @@ func TestPlanFilesArePrivateAndShortLived(t *testing.T) {
 		entries, _ := os.ReadDir(f.tempDir)
 		return len(entries)
 	}
-	rehearsal, err := f.Plan(t.Context(), rotation.PlanRequest{Rehearsal: true})
+	rehearsal, err := f.Plan(t.Context(), port.PlanRequest{Rehearsal: true})
 	must(t, err)
 	if left() != 0 || !strings.Contains(f.calls()[0], "-lock=false") || f.Apply(t.Context(), rehearsal) == nil {
 		t.Errorf("a rehearsal left %d folders, took the lock or was applied: %q", left(), f.calls())
@@ -155,7 +155,7 @@ func TestRejectedPlan(t *testing.T) {
 		recorded, err := filepath.Abs(filepath.Join(recording, "rejected.jsonl"))
 		must(t, err)
 		f := newFake(t, "plan*) cat "+shell.Line(recorded)+"; exit 1 ;;")
-		_, err = f.Plan(t.Context(), rotation.PlanRequest{})
+		_, err = f.Plan(t.Context(), port.PlanRequest{})
 		rejected, ok := errors.AsType[*guard.PlanError](err)
 		if !ok || len(rejected.Diagnostics) != 2 {
 			t.Fatalf("got %v", err)
@@ -178,7 +178,7 @@ func TestFailuresThatAreNotTheConfigurations(t *testing.T) {
 		"signal: killed":          "kill -9 $$",
 		"no version is installed": "echo no version is installed >&2; exit 1",
 	} {
-		_, err := newFake(t, "plan*) "+script+" ;;").Plan(t.Context(), rotation.PlanRequest{})
+		_, err := newFake(t, "plan*) "+script+" ;;").Plan(t.Context(), port.PlanRequest{})
 		if _, rejected := errors.AsType[*guard.PlanError](err); rejected || !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("got %T %v, want %q", err, err, want)
 		}
@@ -197,7 +197,7 @@ func TestLocks(t *testing.T) {
 	f.OnLock(func(id string) { heard = append(heard, id) })
 
 	for _, err := range []error{f.Apply(t.Context(), f.plan()), f.Move(t.Context(), "a.b", "a.c")} {
-		if locked, ok := errors.AsType[*rotation.LockedError](err); !ok || *locked != (rotation.LockedError{ID: "abc-1", Who: "kim@host"}) {
+		if locked, ok := errors.AsType[*port.LockedError](err); !ok || *locked != (port.LockedError{ID: "abc-1", Who: "kim@host"}) {
 			t.Errorf("got %v", err)
 		}
 	}
@@ -261,7 +261,7 @@ func TestBackend(t *testing.T) {
 func TestRemoteExecutionIsNeverPlanned(t *testing.T) {
 	f := newFake(t, "")
 	write(t, f.resolve("main.tf"), "terraform {\ncloud {}\n}\n")
-	_, err := f.Plan(t.Context(), rotation.PlanRequest{Rehearsal: true})
+	_, err := f.Plan(t.Context(), port.PlanRequest{Rehearsal: true})
 	if _, ok := errors.AsType[*guard.PlanError](err); !ok || len(f.calls()) > 0 {
 		t.Errorf("got %v after %q", err, f.calls())
 	}

@@ -12,7 +12,7 @@ import (
 	"github.com/google/renameio/v2"
 	"go.uber.org/zap"
 
-	"github.com/rotatord/rotatord/internal/rotation"
+	"github.com/rotatord/rotatord/internal/rotation/port"
 	"github.com/rotatord/rotatord/internal/shell"
 )
 
@@ -89,8 +89,8 @@ func (r *Runner) unsavedState() error {
 	return nil
 }
 
-func (r *Runner) unsavedIn(file string) *rotation.UnsavedStateError {
-	return &rotation.UnsavedStateError{File: file, Push: r.CommandLine("state", "push", file) + " && " + shell.Command(nil, "rm", file)}
+func (r *Runner) unsavedIn(file string) *port.UnsavedStateError {
+	return &port.UnsavedStateError{File: file, Push: r.CommandLine("state", "push", file) + " && " + shell.Command(nil, "rm", file)}
 }
 
 // ownFile keeps other users of a shared folder from having a state of theirs pushed.

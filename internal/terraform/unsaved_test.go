@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/rotatord/rotatord/internal/rotation"
+	"github.com/rotatord/rotatord/internal/rotation/port"
 )
 
 const (
@@ -18,9 +18,9 @@ const (
 	printState = `printf '{"ver' >errored.tfstate; echo '{"@message":"Emergency state dump","type":"log","state":` + lastState + `}'`
 )
 
-func unsavedOf(t *testing.T, err error) *rotation.UnsavedStateError {
+func unsavedOf(t *testing.T, err error) *port.UnsavedStateError {
 	t.Helper()
-	unsaved, ok := errors.AsType[*rotation.UnsavedStateError](err)
+	unsaved, ok := errors.AsType[*port.UnsavedStateError](err)
 	if !ok {
 		t.Fatalf("got %v, want an unsaved state", err)
 	}
@@ -53,7 +53,7 @@ func TestUnsavedStateStopsEverythingUntilItIsPushed(t *testing.T) {
 			}
 			next := f.another()
 			_, stateErr := next.State(t.Context())
-			_, planErr := next.Plan(t.Context(), rotation.PlanRequest{})
+			_, planErr := next.Plan(t.Context(), port.PlanRequest{})
 			for _, err := range []error{stateErr, planErr, next.Move(t.Context(), "a.b", "a.c"), next.Unlock(t.Context(), "id")} {
 				_ = unsavedOf(t, err)
 			}

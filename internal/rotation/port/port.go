@@ -1,10 +1,6 @@
-// Package rotation decides a fleet's batches and runs their steps.
-//
-// Everything is one loop: look, decide, save, act, look again. Next is the
-// pure decision, and every action is safe to repeat, so a first run, a resume
-// after a crash, a rollback and a surge need no code paths of their own. The
-// outside world is reached only through the interfaces in this file.
-package rotation
+// Package port declares all that a rotation needs from the outside world. The
+// product implements it with Terraform, AWS and git, and the simulation in memory.
+package port
 
 import (
 	"context"
