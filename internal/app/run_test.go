@@ -18,7 +18,6 @@ import (
 	"github.com/rotatord/rotatord/internal/guard"
 	"github.com/rotatord/rotatord/internal/journal"
 	"github.com/rotatord/rotatord/internal/rotation"
-	"github.com/rotatord/rotatord/internal/tfvars"
 )
 
 const ami = "ami-0123abcd"
@@ -124,8 +123,8 @@ func TestAnIdleTickStartsNoTerraform(t *testing.T) {
 	s := newSite(t, "")
 	j, err := s.Journal(t.Context(), s.fleet)
 	must(t, err)
-	must(t, j.SetNote(t.Context(), journal.Note{
-		Settled: true, Newest: ami, Values: tfvars.Values{New: ami}, Members: []journal.Seen{{Key: "a", InstanceID: "i-1", AMI: ami}},
+	must(t, j.SetLastSeen(t.Context(), journal.LastSeen{
+		Settled: true, Newest: ami, Values: journal.Values{New: ami}, Members: []journal.SeenMember{{Key: "a", InstanceID: "i-1", AMI: ami}},
 	}))
 	end, terraform := s.run(t, rotation.Tick)
 	if end.Outcome != journal.UpToDate || terraform != "" || s.awsCalls.Load() > 3 {

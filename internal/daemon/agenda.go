@@ -18,7 +18,7 @@ const (
 
 // sighting is what a fleet's journal held.
 type sighting struct {
-	note journal.Note
+	note journal.LastSeen
 	open bool // a torn journal counts as open
 	hold *journal.Hold
 	// wished says that a person has asked to resume or cancel the held rotation,
@@ -69,7 +69,7 @@ func (a *agenda) see(f config.Fleet, s sighting, now time.Time) {
 	// must not start a rotation at noon.
 	if checked := s.note.Checked; !a.caughtUp && f.Schedule != nil && !checked.IsZero() && !checked.After(now) {
 		a.due = after(f, checked)
-		if !f.Calendar.Open(checked) && slices.ContainsFunc(s.note.Members, func(m journal.Seen) bool { return m.Behind }) {
+		if !f.Calendar.Open(checked) && slices.ContainsFunc(s.note.Members, func(m journal.SeenMember) bool { return m.Behind }) {
 			a.owed, a.needsWindow = true, true
 		}
 	}

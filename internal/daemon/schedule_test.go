@@ -84,7 +84,7 @@ func taking(d time.Duration) func(string, rotation.Request, event.Sink) journal.
 func TestTicksFollowTheScheduleAndMissedOnesAreMadeUpOnce(t *testing.T) {
 	virtual(t, func(t *testing.T, f *fakeFleets) {
 		for name, ago := range map[string]time.Duration{"missed": 100 * time.Hour, "fresh": time.Hour, "manual": 100 * time.Hour, "future": -100 * time.Hour} {
-			must(t, f.store.Fleet(name).SetNote(t.Context(), journal.Note{Checked: time.Now().Add(-ago)}))
+			must(t, f.store.Fleet(name).SetLastSeen(t.Context(), journal.LastSeen{Checked: time.Now().Add(-ago)}))
 		}
 		f.begin(fleet("missed", daily), fleet("fresh", daily), fleet("new", daily), fleet("future", daily), fleet("manual"))
 		f.expect(4*time.Hour, "Sat 00:00 tick missed",
@@ -156,7 +156,7 @@ func TestATickIsRepeatedIfItCouldNotDoItsWork(t *testing.T) {
 
 func TestARestartDoesNotLoseTheWaitForAWindow(t *testing.T) {
 	virtual(t, func(t *testing.T, f *fakeFleets) {
-		must(t, f.store.Fleet("db").SetNote(t.Context(), journal.Note{Checked: time.Now(), Members: []journal.Seen{{Behind: true}}}))
+		must(t, f.store.Fleet("db").SetLastSeen(t.Context(), journal.LastSeen{Checked: time.Now(), Members: []journal.SeenMember{{Behind: true}}}))
 		f.begin(fleet("db", `schedule = "0 0 * * SAT"`, window))
 		f.expect(7*time.Hour, "Sat 05:00 tick db")
 	})
@@ -171,7 +171,7 @@ func TestAWishThatFoundTheStateBusyIsCarriedOut(t *testing.T) {
 		f.open("resumed", journal.Halted)
 		f.open("stale", journal.Halted)
 		must(t, rotation.Ask(t.Context(), f.store.Fleet("resumed"), rotation.Resume, "ops"))
-		must(t, f.store.Fleet("stale").SetWish(t.Context(), journal.Wish{Rotation: "r0", Resume: true}))
+		must(t, f.store.Fleet("stale").SetPending(t.Context(), journal.PendingRequest{Rotation: "r0", Resume: true}))
 		f.begin(fleet("resumed"), fleet("stale"))
 		f.expect(time.Hour, "Sat 00:00 continue resumed")
 	})
@@ -296,7 +296,7 @@ func BenchmarkIdleFleets(b *testing.B) {
 		for i := range 100 {
 			name := fmt.Sprint("db", i)
 			blocks = append(blocks, fleet(name, daily))
-			must(b, f.store.Fleet(name).SetNote(b.Context(), journal.Note{Checked: time.Now().AddDate(0, 0, -2), Members: make([]journal.Seen, 10)}))
+			must(b, f.store.Fleet(name).SetLastSeen(b.Context(), journal.LastSeen{Checked: time.Now().AddDate(0, 0, -2), Members: make([]journal.SeenMember, 10)}))
 		}
 		d := f.begin(blocks...)
 		for len(f.recorded()) < len(blocks) {

@@ -154,7 +154,7 @@ func (d *daemon) look(s *settings, f config.Fleet) (seen sighting, err error) {
 	case r != nil:
 		seen.open, seen.hold = true, r.Hold
 		if r.Hold != nil {
-			wish, err := j.Wish(ctx)
+			wish, err := j.Pending(ctx)
 			if err != nil {
 				return seen, err
 			}
@@ -162,7 +162,7 @@ func (d *daemon) look(s *settings, f config.Fleet) (seen sighting, err error) {
 		}
 	}
 	// A torn note is as good as none: the next run writes another.
-	if seen.note, err = j.Note(ctx); err != nil && !errors.Is(err, journal.ErrTorn) {
+	if seen.note, err = j.LastSeen(ctx); err != nil && !errors.Is(err, journal.ErrTorn) {
 		return seen, err
 	}
 	return seen, nil

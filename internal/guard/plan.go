@@ -33,7 +33,7 @@ const (
 )
 
 // Change is one resource instance in a plan. The fields that have JSON names
-// are enough to recognise it in a later plan, and are saved in the journal.
+// are enough to recognise it in a later plan, and `plan --json` prints them.
 type Change struct {
 	Address string `json:"address"`
 	Type    string `json:"type"`

@@ -35,10 +35,10 @@ type StateVolume struct {
 
 // Attachment is a managed aws_volume_attachment.
 type Attachment struct {
-	Address    string `json:"address"`
-	VolumeID   string `json:"volume_id"`
-	InstanceID string `json:"instance_id"`
-	Device     string `json:"device"`
+	Address    string
+	VolumeID   string
+	InstanceID string
+	Device     string
 }
 
 // Power is the state of an instance in EC2.
@@ -126,15 +126,15 @@ const Attached = "attached"
 
 // Target is an instance's registration in a load balancer's target group.
 type Target struct {
-	Group string `json:"group"` // the ARN
-	ByIP  bool   `json:"by_ip,omitempty"`
-	Port  int32  `json:"port,omitempty"`
+	Group string // the ARN
+	ByIP  bool
+	Port  int32
 	// ServerID is set in a QUIC group, which takes no target without one.
-	ServerID string `json:"server_id,omitempty"`
+	ServerID string
 	// Problem says why the target is not serving. It is empty for a healthy
 	// one, and where the group has no health to report.
-	Problem  string `json:"-"`
-	Draining bool   `json:"-"`
+	Problem  string
+	Draining bool
 }
 
 // GroupName returns the name in the group's ARN, which ends in targetgroup/NAME/ID.

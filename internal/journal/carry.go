@@ -37,8 +37,8 @@ func (f *Fleet) copyFrom(ctx context.Context, old *Fleet) error {
 		carry(ctx, old.rotation(), f.rotation(), nil),
 		carry(ctx, old.history(), f.history(), mergeHistories),
 		carry(ctx, old.rejected(), f.rejected(), mergeRejections),
-		carry(ctx, old.wish(), f.wish(), nil),
-		carry(ctx, old.note(), f.note(), nil),
+		carry(ctx, old.pending(), f.pending(), nil),
+		carry(ctx, old.lastSeen(), f.lastSeen(), nil),
 	)
 }
 

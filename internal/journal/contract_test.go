@@ -116,8 +116,8 @@ func TestTornDocumentsAreNamedAndKeptAside(t *testing.T) {
 			is(t, err, journal.ErrTorn)
 			_, err = f.Rejected(ctx)
 			is(t, err, journal.ErrTorn)
-			same(t, must(f.Wish(ctx)), journal.Wish{})
-			same(t, must(f.Note(ctx)), journal.Note{})
+			same(t, must(f.Pending(ctx)), journal.PendingRequest{})
+			same(t, must(f.LastSeen(ctx)), journal.LastSeen{})
 
 			sample().save(t, f)
 			same(t, load(t, f), sample())
@@ -138,8 +138,8 @@ func TestANewerFormatIsRefusedAndNeverOverwritten(t *testing.T) {
 			plant(t, b, "fleets/db/"+name, future)
 		}
 		for i, err := range []error{
-			errOf(f.Load(ctx)), errOf(f.History(ctx)), errOf(f.Rejected(ctx)), errOf(f.Wish(ctx)), errOf(f.Note(ctx)),
-			f.Save(ctx, nil), f.Record(ctx, journal.Entry{}), f.SetRejected(ctx, nil), f.SetWish(ctx, journal.Wish{}), f.SetNote(ctx, journal.Note{}),
+			errOf(f.Load(ctx)), errOf(f.History(ctx)), errOf(f.Rejected(ctx)), errOf(f.Pending(ctx)), errOf(f.LastSeen(ctx)),
+			f.Save(ctx, nil), f.Record(ctx, journal.Entry{}), f.SetRejected(ctx, nil), f.SetPending(ctx, journal.PendingRequest{}), f.SetLastSeen(ctx, journal.LastSeen{}),
 		} {
 			name := "fleets/db/" + documentNames[i%len(documentNames)]
 			newer, _ := errors.AsType[*journal.NewerError](err)
@@ -156,7 +156,7 @@ func TestOneHolderForEachState(t *testing.T) {
 		_, err := open().Lock(ctx, "s3://states/db", "pid 8 on ops-2")
 		same(t, holderIn(err), "pid 7 on ops-1")
 		ok(t, must(open().Lock(ctx, "s3://states/web", "pid 8 on ops-2")).Release())
-		ok(t, open().Fleet("db").SetWish(ctx, journal.Wish{Pause: true}))
+		ok(t, open().Fleet("db").SetPending(ctx, journal.PendingRequest{Pause: true}))
 
 		ok(t, first.Context().Err())
 		ok(t, first.Release())

@@ -33,8 +33,13 @@ func (f *Fleet) rejected() document[[]Rejection] {
 	return document[[]Rejection]{f.backend, f.folder + "/rejected.json"}
 }
 
-func (f *Fleet) wish() document[Wish] { return document[Wish]{f.backend, f.folder + "/wish.json"} }
-func (f *Fleet) note() document[Note] { return document[Note]{f.backend, f.folder + "/note.json"} }
+func (f *Fleet) pending() document[PendingRequest] {
+	return document[PendingRequest]{f.backend, f.folder + "/wish.json"}
+}
+
+func (f *Fleet) lastSeen() document[LastSeen] {
+	return document[LastSeen]{f.backend, f.folder + "/note.json"}
+}
 
 // Load returns the open rotation, or nil. A damaged one gives ErrTorn.
 func (f *Fleet) Load(ctx context.Context) (*Rotation, error) {
@@ -78,23 +83,25 @@ func (f *Fleet) SetRejected(ctx context.Context, all []Rejection) error {
 	return f.rejected().set(ctx, all)
 }
 
-// Wish returns what was last asked for. A damaged wish reads as none.
-func (f *Fleet) Wish(ctx context.Context) (Wish, error) {
-	w, err := lookUp(ctx, f.wish(), f.former)
+// Pending returns what was last asked for. A damaged request reads as none.
+func (f *Fleet) Pending(ctx context.Context) (PendingRequest, error) {
+	w, err := lookUp(ctx, f.pending(), f.former)
 	return w, unlessTorn(err)
 }
 
-// SetWish replaces the wish. It needs no lock.
-func (f *Fleet) SetWish(ctx context.Context, w Wish) error { return f.wish().set(ctx, w) }
+// SetPending replaces the pending request. It needs no lock.
+func (f *Fleet) SetPending(ctx context.Context, w PendingRequest) error {
+	return f.pending().set(ctx, w)
+}
 
-// Note returns what was last seen of the fleet. A damaged note reads as empty.
-func (f *Fleet) Note(ctx context.Context) (Note, error) {
-	n, err := lookUp(ctx, f.note(), f.former)
+// LastSeen returns what was last seen of the fleet. A damaged document reads as empty.
+func (f *Fleet) LastSeen(ctx context.Context) (LastSeen, error) {
+	n, err := lookUp(ctx, f.lastSeen(), f.former)
 	return n, unlessTorn(err)
 }
 
-// SetNote replaces the note.
-func (f *Fleet) SetNote(ctx context.Context, n Note) error { return f.note().set(ctx, n) }
+// SetLastSeen replaces what was last seen.
+func (f *Fleet) SetLastSeen(ctx context.Context, n LastSeen) error { return f.lastSeen().set(ctx, n) }
 
 // lookUp reads a document, or its predecessor that awaits being carried over.
 func lookUp[T any](ctx context.Context, d document[T], former *dir) (T, error) {

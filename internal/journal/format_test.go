@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/rotatord/rotatord/internal/journal"
-	"github.com/rotatord/rotatord/internal/tfvars"
 )
 
 var documentNames = []string{"rotation.json", "history.json", "rejected.json", "wish.json", "note.json"}
@@ -19,8 +18,8 @@ type documents struct {
 	Rotation *journal.Rotation
 	History  []journal.Entry
 	Rejected []journal.Rejection
-	Wish     journal.Wish
-	Note     journal.Note
+	Wish     journal.PendingRequest
+	Note     journal.LastSeen
 }
 
 func sample() documents {
@@ -28,13 +27,13 @@ func sample() documents {
 	return documents{
 		Rotation: &journal.Rotation{
 			ID: "r2", Target: "ami-0b", Started: at,
-			Written: tfvars.Values{New: "ami-0b", Pins: map[string]string{"b": "ami-0a"}},
+			Written: journal.Values{New: "ami-0b", Pins: map[string]string{"b": "ami-0a"}},
 			Batch:   &journal.Batch{Number: 1, Moves: []journal.Move{{Key: "a", Original: "i-01"}}},
 		},
 		History:  []journal.Entry{{ID: "r1", Ended: at, Outcome: journal.RolledBack}},
 		Rejected: []journal.Rejection{{AMI: "ami-0bad", Reason: "a is <unhealthy>", At: at}},
-		Wish:     journal.Wish{Pause: true, By: "ops"},
-		Note:     journal.Note{Checked: at},
+		Wish:     journal.PendingRequest{Pause: true, By: "ops"},
+		Note:     journal.LastSeen{Checked: at},
 	}
 }
 
@@ -46,13 +45,13 @@ func (d documents) save(t *testing.T, f *journal.Fleet) {
 		ok(t, f.Record(ctx, e))
 	}
 	ok(t, f.SetRejected(ctx, d.Rejected))
-	ok(t, f.SetWish(ctx, d.Wish))
-	ok(t, f.SetNote(ctx, d.Note))
+	ok(t, f.SetPending(ctx, d.Wish))
+	ok(t, f.SetLastSeen(ctx, d.Note))
 }
 
 func load(t *testing.T, f *journal.Fleet) documents {
 	ctx := t.Context()
-	return documents{must(f.Load(ctx)), must(f.History(ctx)), must(f.Rejected(ctx)), must(f.Wish(ctx)), must(f.Note(ctx))}
+	return documents{must(f.Load(ctx)), must(f.History(ctx)), must(f.Rejected(ctx)), must(f.Pending(ctx)), must(f.LastSeen(ctx))}
 }
 
 // An upgrade in mid-rotation reads what the release before it wrote. Fields may

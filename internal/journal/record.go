@@ -4,11 +4,6 @@ package journal
 
 import (
 	"time"
-
-	"github.com/rotatord/rotatord/internal/config"
-	"github.com/rotatord/rotatord/internal/guard"
-	"github.com/rotatord/rotatord/internal/inventory"
-	"github.com/rotatord/rotatord/internal/tfvars"
 )
 
 // Rotation is the saved intent and progress of an open rotation.
@@ -19,9 +14,9 @@ type Rotation struct {
 	Started time.Time `json:"started"`
 	// Previous is the new variable's value to go back to.
 	Previous string `json:"previous"`
-	// Back says that the rotation takes members off Target, each to its AMI in From.
-	Back bool              `json:"back,omitempty"`
-	From map[string]string `json:"from,omitempty"`
+	// Rollback says that the rotation takes members off Target, each to its AMI in From.
+	Rollback bool              `json:"back,omitempty"`
+	From     map[string]string `json:"from,omitempty"`
 	// Ahead lists the members that run a newer image than Target, and stay on it.
 	Ahead []string `json:"ahead,omitempty"`
 	// Only and Until are --member, and the value of Batches at which --batches ends.
@@ -34,25 +29,25 @@ type Rotation struct {
 
 	// Baseline is what a plan showed before the rotation, and Rehearsed what
 	// the rotation as a whole adds to that.
-	Baseline  []guard.Change `json:"baseline,omitempty"`
-	Rehearsed []guard.Change `json:"rehearsed,omitempty"`
+	Baseline  Changes `json:"baseline,omitempty"`
+	Rehearsed Changes `json:"rehearsed,omitempty"`
 	// StaleOutputs says that the baseline had output changes of its own.
 	StaleOutputs bool `json:"stale_outputs,omitempty"`
 
 	// Written is what tfvars held after rotatord's last write, and Writing is
 	// the write that it has begun. Anything else in the file is a person's edit.
-	Written tfvars.Values  `json:"written"`
-	Writing *tfvars.Values `json:"writing,omitempty"`
+	Written Values  `json:"written"`
+	Writing *Values `json:"writing,omitempty"`
 	// Published is what the remote may still hold after an urgent write, and so
 	// what another host that takes over would find.
-	Published *tfvars.Values `json:"published,omitempty"`
+	Published *Values `json:"published,omitempty"`
 
 	Batch   *Batch    `json:"batch,omitempty"`
 	Batches int       `json:"batches"` // finished
 	Undone  int       `json:"undone,omitempty"`
 	Rotated []Rotated `json:"rotated,omitempty"`
-	// Setbacks counts the attempts since the last finished batch that stopped a member in vain.
-	Setbacks int `json:"setbacks,omitempty"`
+	// VainStops counts the attempts since the last finished batch that stopped a member in vain.
+	VainStops int `json:"setbacks,omitempty"`
 	// Unproven says that something has changed since a full plan last showed convergence.
 	Unproven bool  `json:"unproven,omitempty"`
 	Approved bool  `json:"approved,omitempty"`
@@ -69,10 +64,10 @@ type Step string
 
 // Batch is the members that are being moved now.
 type Batch struct {
-	Number   int             `json:"number"`
-	Strategy config.Strategy `json:"strategy"`
-	Started  time.Time       `json:"started"`
-	Moves    []Move          `json:"moves"`
+	Number   int       `json:"number"`
+	Strategy string    `json:"strategy"`
+	Started  time.Time `json:"started"`
+	Moves    []Move    `json:"moves"`
 	// Doing is saved before its step starts. Done is the last step that ended.
 	Doing Step `json:"doing,omitempty"`
 	Done  Step `json:"done,omitempty"`
@@ -86,7 +81,7 @@ type Batch struct {
 	// Loose lists detached volumes whose member only Terraform knows, after a journal was lost.
 	Loose []string `json:"loose,omitempty"`
 	// Changes is what a surge's rehearsal showed besides the instances.
-	Changes []guard.Change `json:"changes,omitempty"`
+	Changes Changes `json:"changes,omitempty"`
 	// Launches lists the applies that may have left an instance outside the state.
 	Launches []Launch `json:"launches,omitempty"`
 }
@@ -98,10 +93,10 @@ type Move struct {
 	FromAMI string `json:"from_ami"`
 	ToAMI   string `json:"to_ami"`
 	// Original is the instance that the member had when the batch began.
-	Original   string                 `json:"original"`
-	OriginalIP string                 `json:"original_ip,omitempty"`
-	Volumes    []inventory.Attachment `json:"volumes,omitempty"`
-	Targets    []inventory.Target     `json:"targets,omitempty"`
+	Original   string        `json:"original"`
+	OriginalIP string        `json:"original_ip,omitempty"`
+	Volumes    Volumes       `json:"volumes,omitempty"`
+	Targets    Registrations `json:"targets,omitempty"`
 
 	Out      time.Time `json:"out,omitzero"` // when the drain began
 	Stopped  time.Time `json:"stopped,omitzero"`
@@ -203,8 +198,8 @@ type Rejection struct {
 	At     time.Time `json:"at"`
 }
 
-// Wish is what a person asked of a rotation that another process may be running.
-type Wish struct {
+// PendingRequest is what a person asked of a rotation that another process may be running.
+type PendingRequest struct {
 	// Pause holds the fleet, whatever its rotation, until it is resumed.
 	Pause bool `json:"pause,omitempty"`
 	// Resume and Cancel are meant for the rotation with this id only.
@@ -214,8 +209,8 @@ type Wish struct {
 	By       string `json:"by,omitempty"`
 }
 
-// Note is what was last seen of a fleet, so that an idle tick needs no Terraform.
-type Note struct {
+// LastSeen is what was last seen of a fleet, so that an idle tick needs no Terraform.
+type LastSeen struct {
 	// Checked is when a run last found out whether there was work to do.
 	Checked time.Time `json:"checked,omitzero"`
 	// Succeeded is when a run last ended with nobody behind.
@@ -223,13 +218,13 @@ type Note struct {
 	// Settled says that no rotation is open. Without it, a missing journal may be a lost one.
 	Settled bool `json:"settled,omitempty"`
 	// Newest is what discovery found, and Values what tfvars held.
-	Newest  string        `json:"newest,omitempty"`
-	Values  tfvars.Values `json:"values,omitzero"`
-	Members []Seen        `json:"members,omitempty"`
+	Newest  string       `json:"newest,omitempty"`
+	Values  Values       `json:"values,omitzero"`
+	Members []SeenMember `json:"members,omitempty"`
 }
 
-// Seen is a member in a Note.
-type Seen struct {
+// SeenMember is a member as it was last seen.
+type SeenMember struct {
 	Key        string    `json:"key"`
 	Address    string    `json:"address,omitempty"`
 	InstanceID string    `json:"instance_id"`

@@ -49,7 +49,7 @@ func (r *run) admit(ctx context.Context) (*result, error) {
 		r.note.Settled = true
 	}
 	res, err := r.open(ctx)
-	if res != nil || err != nil || r.opened || r.rot.Back || r.salvaging() {
+	if res != nil || err != nil || r.opened || r.rot.Rollback || r.salvaging() {
 		return res, err
 	}
 	return r.mayStart(ctx)
@@ -63,7 +63,7 @@ func (r *run) load(ctx context.Context) (lost bool, err error) {
 	if r.allow, err = inventory.ParsePatterns(r.Fleet.Terraform.AllowChanges); err != nil {
 		return false, err
 	}
-	if r.note, err = r.Journal.Note(ctx); err != nil {
+	if r.note, err = r.Journal.LastSeen(ctx); err != nil {
 		return false, err
 	}
 	r.rot, err = r.Journal.Load(ctx)
@@ -81,12 +81,12 @@ func (r *run) load(ctx context.Context) (lost bool, err error) {
 // itself, and lifts a pause when a person asks for the fleet to move.
 func (r *run) grantWish(ctx context.Context) error {
 	wish := r.seen.Wish
-	var kept journal.Wish
+	var kept journal.PendingRequest
 	if r.rot != nil && wish.Rotation == r.rot.ID && r.req.Verb != Rollback && r.req.Verb != Cancel {
 		switch {
 		case wish.Cancel && r.req.Verb == Resume && r.rot.Batch != nil:
 			// A rotation ends only between batches, and this is how it gets there.
-			kept = journal.Wish{Cancel: true, Rotation: wish.Rotation, By: wish.By}
+			kept = journal.PendingRequest{Cancel: true, Rotation: wish.Rotation, By: wish.By}
 		case wish.Cancel:
 			r.req.Verb, r.req.By = Cancel, wish.By
 		case wish.Resume:
@@ -97,7 +97,7 @@ func (r *run) grantWish(ctx context.Context) error {
 		return nil
 	}
 	r.seen.Wish = kept
-	return r.Journal.SetWish(ctx, kept)
+	return r.Journal.SetPending(ctx, kept)
 }
 
 // held answers the requests that need neither Terraform nor AWS.
@@ -179,7 +179,7 @@ func (r *run) open(ctx context.Context) (*result, error) {
 // reopen readies a saved rotation for this run.
 func (r *run) reopen(ctx context.Context) error {
 	rot := r.rot
-	if r.req.AMI != "" && (r.req.AMI != rot.Target || rot.Back) {
+	if r.req.AMI != "" && (r.req.AMI != rot.Target || rot.Rollback) {
 		return refusal{{
 			Name:  guard.RotationOpen,
 			Cause: fmt.Sprintf("rotation %s is still open, and its target %s is fixed", rot.ID, rot.Target),
@@ -250,7 +250,7 @@ func (r *run) acceptEdit() {
 			return
 		}
 	}
-	r.rot.Written = values
+	r.rot.Written = journal.Values(values)
 }
 
 // abandonBatch lets go of a halted batch that a person has put right by hand.
@@ -302,6 +302,6 @@ func (r *run) newRotation(target, previous string) *journal.Rotation {
 	now := r.Clock.Now()
 	return &journal.Rotation{
 		ID: now.UTC().Format("20060102-150405.000"), Started: now, By: r.req.By,
-		Target: target, Previous: previous, Written: r.seen.Values,
+		Target: target, Previous: previous, Written: journal.Values(r.seen.Values),
 	}
 }

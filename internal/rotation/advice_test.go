@@ -167,7 +167,7 @@ func TestNoMemberIsBroughtBackOverItsData(t *testing.T) {
 	s.byHand("b", s.terminate)
 	s.rewire = func(e *rotation.Engine) { e.Inspector = formatting{} }
 	equal(t, "findings", len(s.expect(typed("rotate now db --member b"), journal.Refused, "it formats").Findings), 1)
-	s.note = journal.Note{}
+	s.note = journal.LastSeen{}
 	s.expect(now, journal.Refused, "it formats") // as after a lost journal
 }
 

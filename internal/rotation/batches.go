@@ -12,7 +12,7 @@ import (
 
 // goal returns the AMI that a rotation gives a member.
 func goal(r *journal.Rotation, key string) string {
-	if r.Back {
+	if r.Rollback {
 		return r.From[key]
 	}
 	return r.Target
@@ -22,7 +22,7 @@ func goal(r *journal.Rotation, key string) string {
 func behind(f config.Fleet, r *journal.Rotation, fleet inventory.Fleet) []inventory.Member {
 	left := slice.Set(f.Rollout.Skip, r.Ahead)
 	return slices.DeleteFunc(slices.Clone(fleet.Members), func(m inventory.Member) bool {
-		if r.Back {
+		if r.Rollback {
 			return m.Instance.AMI != r.Target || r.From[m.Key] == "" || left[m.Key]
 		}
 		return m.Instance.AMI == r.Target || left[m.Key]
@@ -69,7 +69,7 @@ func partition(f config.Fleet, r *journal.Rotation, o Observed) [][]inventory.Me
 	var batches [][]inventory.Member
 	for len(members) > 0 {
 		size := f.Rollout.BatchSize.Of(len(o.Fleet.Members))
-		if first := r.Batches == 0 && r.Batch == nil && len(batches) == 0; first && !r.Back && f.Rollout.Canary > 0 {
+		if first := r.Batches == 0 && r.Batch == nil && len(batches) == 0; first && !r.Rollback && f.Rollout.Canary > 0 {
 			size = f.Rollout.Canary
 		}
 		n := 1
@@ -119,7 +119,7 @@ func leaving(b *journal.Batch, fleet inventory.Fleet) []posting {
 		original, now := fleet.Live[m.Original], current(m, fleet)
 		var out inventory.Instance
 		switch {
-		case b.Strategy != config.Surge:
+		case config.Strategy(b.Strategy) != config.Surge:
 			if !arrived(b, m, fleet) {
 				out = now
 			}

@@ -19,7 +19,7 @@ func nextCommand(fleet string, outcome journal.Outcome, req Request, open *journ
 		if open.Until != nil {
 			req.Batches = new(max(*open.Until-open.Batches, 0))
 		}
-		if open.Back && req.Verb != Cancel {
+		if open.Rollback && req.Verb != Cancel {
 			req.Verb = Rollback
 		}
 	}

@@ -36,7 +36,7 @@ func (r *run) everyMember(ctx context.Context) ([]inventory.Member, error) {
 	fleet := r.seen.Fleet
 	attached := slice.Set(inventory.VolumeIDs(fleet.State.Attachments))
 	if !slices.ContainsFunc(fleet.State.Volumes, func(v inventory.StateVolume) bool { return !attached[v.ID] }) &&
-		!slices.ContainsFunc(r.note.Members, func(s journal.Seen) bool { _, ok := fleet.Member(s.Key); return !ok }) {
+		!slices.ContainsFunc(r.note.Members, func(s journal.SeenMember) bool { _, ok := fleet.Member(s.Key); return !ok }) {
 		return fleet.Members, nil
 	}
 	plan, err := r.plainPlan(ctx)
@@ -84,7 +84,7 @@ func (r *run) absent(plan guard.Plan, cutShort bool) (members []inventory.Member
 	for _, c := range plan.Changes {
 		key, ours := r.patterns.Key(c.Address)
 		_, present := r.seen.Fleet.Member(key)
-		known := slices.ContainsFunc(r.note.Members, func(s journal.Seen) bool { return s.Key == key })
+		known := slices.ContainsFunc(r.note.Members, func(s journal.SeenMember) bool { return s.Key == key })
 		if ours && !present && c.Action == guard.Create && (known || cutShort) {
 			members = append(members, inventory.Member{Key: key, Address: c.Address})
 		}
@@ -145,7 +145,7 @@ func (r *run) openMend(ctx context.Context) (opened bool, err error) {
 		return false, err
 	}
 	b := &journal.Batch{
-		Number: 1, Strategy: config.Replace, Started: r.Clock.Now(), Touched: true, Undo: "it was down",
+		Number: 1, Strategy: string(config.Replace), Started: r.Clock.Now(), Touched: true, Undo: "it was down",
 		Moves: slice.Map(members, r.moveBack), Loose: inventory.VolumeIDs(missingAttachments(plan)[""]),
 	}
 	if r.rot, err = r.bringBack(ctx, b, "brought %s back"); err != nil {

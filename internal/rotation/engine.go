@@ -49,7 +49,7 @@ type run struct {
 	patterns, allow inventory.Patterns
 
 	state      *inventory.State // nil once Terraform may have changed it
-	note       journal.Note
+	note       journal.LastSeen
 	target     image.Image
 	choice     image.Choice
 	untouched  *guard.Plan       // a plan of the files as they are, while it is fresh
@@ -168,7 +168,7 @@ func (r *run) intend(ctx context.Context, d Decision) error {
 	}
 	switch b := r.rot.Batch; d.Step {
 	case StepWrite:
-		r.rot.Writing, r.rot.Unproven = &d.Values, true
+		r.rot.Writing, r.rot.Unproven = new(journal.Values(d.Values)), true
 	case StepGate, StepBegin, StepProve, StepUndo, StepFinish:
 	default:
 		b.Doing = d.Step
@@ -257,7 +257,7 @@ func (r *run) save(ctx context.Context) error {
 	if r.note.Settled {
 		// From here on, a missing journal is a lost one.
 		r.note.Settled, r.note.Members = false, r.seenMembers(nil)
-		if err := r.Journal.SetNote(ctx, r.note); err != nil {
+		if err := r.Journal.SetLastSeen(ctx, r.note); err != nil {
 			return saveError{fmt.Errorf("saving the journal: %w", err)}
 		}
 	}

@@ -94,12 +94,12 @@ func react(f config.Fleet, r *journal.Rotation, o Observed, step journal.Step, k
 	// Before an original is gone, a replacing apply has not got as far as the image.
 	blamesImage := kind == badImage || kind == applyFailed && (step == StepLaunch || !early)
 	switch {
-	case blamesImage && !r.Back && f.Rollout.OnFailure == config.RollBack:
+	case blamesImage && !r.Rollback && f.Rollout.OnFailure == config.RollBack:
 		return reaction{undo: true, outcome: journal.RolledBack}
 	case kind == badImage:
 		return reaction{outcome: journal.Halted} // there is an instance to inspect
 	}
-	if early && r.Setbacks > 0 && anyStopped(b) {
+	if early && r.VainStops > 0 && anyStopped(b) {
 		outcome = journal.Halted // or the daemon's retries would restart the member for ever
 	}
 	return reaction{undo: early, outcome: outcome}
@@ -188,7 +188,7 @@ func (r *run) recoverFrom(ctx context.Context, step journal.Step, err error) *re
 // A surge moves its volumes without the backend, so it is never stranded by one.
 func (r *run) blinded(ctx context.Context, cause error) result {
 	b := r.rot.Batch
-	if b == nil || !b.Touched || b.Strategy == config.Surge || r.final(ctx, cause) {
+	if b == nil || !b.Touched || config.Strategy(b.Strategy) == config.Surge || r.final(ctx, cause) {
 		return r.stumble(ctx, cause)
 	}
 	r.state = new(r.seen.Fleet.State)
@@ -251,7 +251,7 @@ func (r *run) undo(reason string) {
 		}
 	}
 	if anyStopped(b) {
-		r.rot.Setbacks++
+		r.rot.VainStops++
 	}
 	b.Undo, b.Doing, b.Done = reason, "", ""
 	r.dropPlan()

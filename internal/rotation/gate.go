@@ -44,7 +44,7 @@ func (r *run) gate(ctx context.Context) error {
 		return err
 	}
 	r.seen.Sick = nil
-	if r.rot.Back || len(r.rot.Only) > 0 {
+	if r.rot.Rollback || len(r.rot.Only) > 0 {
 		// A rollback, or --member, is how sick members get well, and taking them out costs nothing.
 		problems, err := r.lastingProblems(ctx, r.otherPatients())
 		if err != nil {
@@ -80,7 +80,7 @@ func (r *run) findLast(ctx context.Context) (err error) {
 			}
 		}
 	}
-	if err != nil && r.rot.Back && ctx.Err() == nil {
+	if err != nil && r.rot.Rollback && ctx.Err() == nil {
 		r.warn(fmt.Sprintf("rolling back without last_command: %v", err))
 		return nil
 	}
@@ -97,7 +97,7 @@ func (r *run) recheck(ctx context.Context) error {
 			return err
 		}
 	}
-	if b.Strategy == config.Surge {
+	if config.Strategy(b.Strategy) == config.Surge {
 		twins := arriving(b, r.seen.Fleet)
 		sick, err := r.awaitHealthy(ctx, 1, func() (map[string]string, error) {
 			impaired, err := r.Cloud.Impaired(ctx, instanceIDs(twins))

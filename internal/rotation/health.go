@@ -199,7 +199,7 @@ func (r *run) health(ctx context.Context) error {
 // bake keeps checking the batch. It takes as many failures in a row to fail as
 // it took passes to be healthy, and it ends only on a pass.
 func (r *run) bake(ctx context.Context) error {
-	if r.Fleet.Rollout.Bake == 0 || r.rot.Back {
+	if r.Fleet.Rollout.Bake == 0 || r.rot.Rollback {
 		return nil
 	}
 	patients, health := r.batchPatients(), r.Fleet.Health
@@ -230,7 +230,7 @@ func (r *run) hook(ctx context.Context, point config.HookPoint, postings []posti
 		case err == nil:
 		case ctx.Err() != nil:
 			return ctx.Err()
-		case r.rot.Back || r.rot.Batch.Undo != "":
+		case r.rot.Rollback || r.rot.Batch.Undo != "":
 			r.warn(fmt.Sprintf("%s: %v", p.move.Key, err))
 		case point == config.BeforeStop:
 			return stuck(fmt.Errorf("%s: %w", p.move.Key, err))

@@ -73,7 +73,7 @@ func (e *Engine) Check(ctx context.Context) ([]guard.Finding, error) {
 
 	// Members that are on the target say nothing about following the variables,
 	// so unless all are behind, all are moved to a stand-in.
-	due := r.rot != nil && !r.rot.Back && len(behind(e.Fleet, r.rot, r.seen.Fleet)) > 0
+	due := r.rot != nil && !r.rot.Rollback && len(behind(e.Fleet, r.rot, r.seen.Fleet)) > 0
 	if !due {
 		r.target = image.Image{}
 	}
@@ -113,7 +113,7 @@ func (r *run) preview(fc forecast) Preview {
 	if rot == nil {
 		return p
 	}
-	p.Back, p.Mend, p.Target.ID = rot.Back, r.salvaging(), rot.Target
+	p.Back, p.Mend, p.Target.ID = rot.Rollback, r.salvaging(), rot.Target
 	if r.resumed {
 		p.Rotation = rot.ID
 	}

@@ -48,11 +48,11 @@ func (r *run) lookOnce(ctx context.Context) error {
 	if r.seen.Values, err = r.Variables.Read(); err != nil {
 		return err
 	}
-	if r.rot.Writing != nil && r.seen.Values.Equal(*r.rot.Writing) {
-		r.rot.Written, r.rot.Writing = r.seen.Values, nil
+	if r.rot.Writing != nil && r.rot.Writing.Equal(r.seen.Values) {
+		r.rot.Written, r.rot.Writing = journal.Values(r.seen.Values), nil
 	}
-	if r.rot.Published != nil && r.seen.Values.Equal(*r.rot.Published) {
-		r.rot.Written = r.seen.Values
+	if r.rot.Published != nil && r.rot.Published.Equal(r.seen.Values) {
+		r.rot.Written = journal.Values(r.seen.Values)
 	}
 	r.seen.Stopping = r.stopping()
 	if r.rot.Batch != nil {
@@ -89,12 +89,12 @@ func (r *run) lookAfresh(ctx context.Context) error {
 }
 
 func (r *run) readWish(ctx context.Context) error {
-	wish, err := r.Journal.Wish(ctx)
+	wish, err := r.Journal.Pending(ctx)
 	if err != nil {
 		return fmt.Errorf("reading pause and cancel requests: %w", err)
 	}
 	if r.req.Verb == Rollback && !r.confirmed {
-		wish = journal.Wish{} // a rollback lifts a pause, once it is confirmed
+		wish = journal.PendingRequest{} // a rollback lifts a pause, once it is confirmed
 	}
 	if r.req.Verb == Cancel && r.rot != nil {
 		wish.Cancel, wish.Rotation, wish.By = true, r.rot.ID, r.req.By

@@ -15,7 +15,7 @@ import (
 type Observed struct {
 	Fleet      inventory.Fleet
 	Values     tfvars.Values
-	Wish       journal.Wish
+	Wish       journal.PendingRequest
 	WindowOpen bool
 	Stopping   bool // a signal has asked the run to end
 
@@ -81,7 +81,7 @@ func ending(f config.Fleet, r *journal.Rotation, o Observed, batchesLeft bool) (
 	}
 	left := len(behind(f, r, o.Fleet))
 	approval := f.Rollout.Approval
-	if r.Approved || r.Back {
+	if r.Approved || r.Rollback {
 		approval = config.ApproveNever
 	}
 	switch {
@@ -91,7 +91,7 @@ func ending(f config.Fleet, r *journal.Rotation, o Observed, batchesLeft bool) (
 		return end(r.Ending.Outcome, r.Ending.Reason)
 	case approval == config.ApproveStart && (left > 0 || o.Values.New != r.Target):
 		return end(journal.NeedsApproval, "the rotation needs approval before it starts")
-	case left == 0 && r.Back:
+	case left == 0 && r.Rollback:
 		return end(journal.Reverted, "")
 	case left == 0:
 		return end(journal.Finished, "")
@@ -101,13 +101,15 @@ func ending(f config.Fleet, r *journal.Rotation, o Observed, batchesLeft bool) (
 		return end(journal.Limited, fmt.Sprintf("stopped as asked, with %s pinned or behind", plain.Count(left, "member")))
 	case approval == config.ApproveCanary && r.Batches > 0:
 		return end(journal.NeedsApproval, "the canary is done, and the rest needs approval")
-	case !o.WindowOpen && !r.Back && !r.Anytime:
+	case !o.WindowOpen && !r.Rollback && !r.Anytime:
 		return end(journal.OutsideWindow, "no batch may start now")
 	}
 	return Decision{}, false
 }
 
-func cancelled(r *journal.Rotation, w journal.Wish) bool { return w.Cancel && w.Rotation == r.ID }
+func cancelled(r *journal.Rotation, w journal.PendingRequest) bool {
+	return w.Cancel && w.Rotation == r.ID
+}
 
 func nextInBatch(f config.Fleet, r *journal.Rotation, o Observed) Decision {
 	b := r.Batch
@@ -117,7 +119,7 @@ func nextInBatch(f config.Fleet, r *journal.Rotation, o Observed) Decision {
 	switch {
 	case edited(r, o.Values) && b.Undo != "" && courseOf(b).reached(StepReinstate, step):
 		// Putting the originals back does not depend on tfvars.
-	case edited(r, o.Values) && (!b.Touched || !want.Equal(r.Written)):
+	case edited(r, o.Values) && (!b.Touched || !r.Written.Equal(want)):
 		// With members out of service and nothing to write, the batch goes on:
 		// the guard judges the edit like any other change.
 		return Decision{Step: StepEnd, Outcome: journal.Halted, Reason: editedReason(f, r, o.Values)}
@@ -125,7 +127,7 @@ func nextInBatch(f config.Fleet, r *journal.Rotation, o Observed) Decision {
 		return Decision{Step: StepEnd, Outcome: journal.Interrupted, Reason: "stopped while " + Describe(step) + "; every member has its instance and its volumes"}
 	case o.Stopping && turnsBack(b, step, o.Fleet):
 		return Decision{Step: StepUndo, Reason: "interrupted before the stop"}
-	case step == StepReinstate && b.Strategy != config.Surge:
+	case step == StepReinstate && config.Strategy(b.Strategy) != config.Surge:
 		// Service first: the pins may have to wait for a remote.
 	case !edited(r, o.Values) && !want.Equal(o.Values):
 		return Decision{Step: StepWrite, Values: want}
@@ -155,7 +157,7 @@ func wanted(f config.Fleet, r *journal.Rotation, o Observed) tfvars.Values {
 	case b != nil:
 		newAMI = current
 		// A surge unpins only once parked, or a plain apply would replace the original.
-		unpinned := b.Undo == "" && (b.Strategy != config.Surge || surgeCourse.reached(b.Done, StepPark))
+		unpinned := b.Undo == "" && (config.Strategy(b.Strategy) != config.Surge || surgeCourse.reached(b.Done, StepPark))
 		for _, m := range b.Moves {
 			amis[m.Key] = m.FromAMI
 			if unpinned {
@@ -174,7 +176,7 @@ func wanted(f config.Fleet, r *journal.Rotation, o Observed) tfvars.Values {
 
 // rollsBack reports whether the rotation has given up on its target.
 func rollsBack(r *journal.Rotation) bool {
-	return r.Back || r.Ending != nil && r.Ending.Outcome == journal.RolledBack
+	return r.Rollback || r.Ending != nil && r.Ending.Outcome == journal.RolledBack
 }
 
 // valuesFor returns the values that give each member its AMI.
@@ -201,11 +203,11 @@ func running(fleet inventory.Fleet) map[string]string {
 
 // edited reports whether somebody else has changed the values.
 func edited(r *journal.Rotation, v tfvars.Values) bool {
-	return !v.Equal(r.Written) && (r.Writing == nil || !v.Equal(*r.Writing))
+	return !r.Written.Equal(v) && (r.Writing == nil || !r.Writing.Equal(v))
 }
 
 func editedReason(f config.Fleet, r *journal.Rotation, v tfvars.Values) string {
 	return fmt.Sprintf("somebody edited %s during the rotation (%s); rotatord does not overwrite that. "+
 		"Put the values back, or make them match what the members run, then resume; or cancel the rotation",
-		f.TFVars.File, plain.List(differences(f, r.Written, v)))
+		f.TFVars.File, plain.List(differences(f, tfvars.Values(r.Written), v)))
 }

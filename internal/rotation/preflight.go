@@ -69,7 +69,7 @@ func (r *run) confirm(ctx context.Context, p Preview) error {
 	}
 	r.confirmed = true
 	switch {
-	case r.req.Verb == Rollback && r.rot.Back:
+	case r.req.Verb == Rollback && r.rot.Rollback:
 		return r.startRollback(ctx)
 	case r.req.AMI != "":
 		return r.setRejected(ctx, r.req.AMI, "")
@@ -130,7 +130,7 @@ func (r *run) foreseeFor(ctx context.Context, members []inventory.Member) (forec
 		Fleet: r.seen.Fleet, Rotating: members, Target: r.target, Whole: all, Rejected: rejected, Plain: before,
 		Findings: slices.Concat(fc.findings, unfit, r.noImage()), Report: r.reporting,
 	}
-	if r.rot.Back && len(members) > 0 {
+	if r.rot.Rollback && len(members) > 0 {
 		if inspection.Target, err = r.image(ctx, goal(r.rot, members[0].Key)); err != nil {
 			return fc, err
 		}
@@ -150,7 +150,7 @@ func (r *run) unfit(ctx context.Context, moving []inventory.Member, plain *guard
 		return nil, nil
 	}
 	missing := r.Probes.Missing()
-	if r.rot.Back {
+	if r.rot.Rollback {
 		// A rollback does without last_command, and is how sick members get well.
 		return slice.Filter(missing, func(f guard.Finding) bool { return !strings.HasPrefix(f.Cause, "last_command") }), nil
 	}
@@ -163,7 +163,7 @@ func (r *run) unfit(ctx context.Context, moving []inventory.Member, plain *guard
 
 // stagedValues returns what tfvars holds once the rotation is staged.
 func (r *run) stagedValues() tfvars.Values {
-	if r.rot.Back {
+	if r.rot.Rollback {
 		return valuesFor(r.Fleet, r.rot.Previous, running(r.seen.Fleet))
 	}
 	return valuesFor(r.Fleet, r.rot.Target, running(r.seen.Fleet))

@@ -19,7 +19,7 @@ func (r *run) begin(ctx context.Context, members []inventory.Member) error {
 		return fmt.Errorf("listing target groups: %w", err)
 	}
 	r.rot.Batch = &journal.Batch{
-		Number: r.rot.Batches + 1, Strategy: r.Fleet.Rollout.Strategy, Started: r.Clock.Now(),
+		Number: r.rot.Batches + 1, Strategy: string(r.Fleet.Rollout.Strategy), Started: r.Clock.Now(),
 		Sick: slices.Contains(r.seen.Sick, members[0].Key),
 		Moves: slice.Map(members, func(m inventory.Member) journal.Move {
 			return journal.Move{
@@ -43,7 +43,7 @@ func (r *run) finish() {
 		rot.Undone++
 		return
 	}
-	rot.Batches, rot.Setbacks = rot.Batches+1, 0
+	rot.Batches, rot.VainStops = rot.Batches+1, 0
 	rot.Rotated = append(rot.Rotated, done.Members...)
 	done.Done = len(rot.Rotated)
 	r.emit(done)
@@ -122,7 +122,7 @@ func (r *run) close(ctx context.Context, res result) error {
 		return err
 	}
 	r.note.Settled = true
-	return r.Journal.SetNote(ctx, r.note)
+	return r.Journal.SetLastSeen(ctx, r.note)
 }
 
 func (r *run) entry(res result) journal.Entry {

@@ -27,7 +27,7 @@ func (r *run) emit(e event.Event) {
 func (r *run) event(kind event.Kind) event.Event {
 	e := event.Event{Kind: kind, Time: r.Clock.Now(), Fleet: r.Fleet.Name, By: r.req.By, Target: r.target.ID, TargetName: r.target.Name}
 	if rot := r.rot; rot != nil {
-		e.Target, e.Previous, e.Back = rot.Target, rot.Previous, rot.Back
+		e.Target, e.Previous, e.Back = rot.Target, rot.Previous, rot.Rollback
 		e.Done = len(rot.Rotated)
 		// The journal alone does not know who is still to come.
 		if looked := r.seen.Fleet.Live != nil; looked {
@@ -80,7 +80,7 @@ func (r *run) idle(step journal.Step) bool {
 	case StepApply:
 		return r.saved == nil
 	case StepBake:
-		return r.Fleet.Rollout.Bake == 0 || r.rot.Back
+		return r.Fleet.Rollout.Bake == 0 || r.rot.Rollback
 	case StepSweep:
 		return len(b.Launches) == 0
 	}

@@ -16,7 +16,7 @@ import (
 // target. An open rotation hands it its batch in flight, to be undone.
 func (r *run) openRollback(ctx context.Context) (*result, error) {
 	open := r.rot
-	if open != nil && open.Back {
+	if open != nil && open.Rollback {
 		r.req.Verb = Resume
 		return nil, r.reopen(ctx)
 	}
@@ -33,7 +33,7 @@ func (r *run) openRollback(ctx context.Context) (*result, error) {
 		return &result{outcome: journal.UpToDate, message: "the history has no rotation to roll back"}, nil
 	}
 	back := r.newRotation(last.Target, last.Previous)
-	back.Back, back.From = true, origins
+	back.Rollback, back.From = true, origins
 	r.rot, r.opened, r.resumed = back, false, false
 	if open != nil {
 		r.inherit(open)
@@ -107,7 +107,7 @@ func (r *run) startRollback(ctx context.Context) error {
 			return saveError{fmt.Errorf("saving the history: %w", err)}
 		}
 	}
-	if err := r.Journal.SetWish(ctx, journal.Wish{}); err != nil {
+	if err := r.Journal.SetPending(ctx, journal.PendingRequest{}); err != nil {
 		return saveError{fmt.Errorf("lifting the pause: %w", err)}
 	}
 	return r.setRejected(ctx, r.rot.Target, "rolled back by "+r.req.By)

@@ -22,7 +22,7 @@ import (
 // proper then starts afresh. It returns nil if no batch was in flight.
 func (r *run) salvage(ctx context.Context) (*journal.Rotation, error) {
 	b := &journal.Batch{
-		Number: 1, Strategy: config.Surge, Started: r.Clock.Now(), Touched: true,
+		Number: 1, Strategy: string(config.Surge), Started: r.Clock.Now(), Touched: true,
 		Undo: "the journal was lost", Moves: r.parkedMoves(),
 	}
 	if len(b.Moves) == 0 && !anyParked(r.seen.Fleet.State) {
@@ -32,14 +32,14 @@ func (r *run) salvage(ctx context.Context) (*journal.Rotation, error) {
 		} else if err != nil {
 			return nil, err
 		}
-		b.Strategy = config.Replace
+		b.Strategy = string(config.Replace)
 		if b.Moves, b.Loose = r.displaced(plan); len(b.Moves) == 0 {
 			// Among them may be dependents that a lost apply did not reach, but nothing proves that.
 			r.reportPending(slice.Filter(plan.Changes, func(c guard.Change) bool { return c.Type != guard.InstanceType && c.Type != guard.AttachmentType }))
 		}
 	}
 	rollout, size := r.Fleet.Rollout, max(len(r.seen.Fleet.Members), len(r.note.Members))
-	if len(b.Moves) == 0 || b.Strategy != config.Surge && len(b.Moves) > max(rollout.Canary, rollout.BatchSize.Of(size+len(b.Moves))) {
+	if len(b.Moves) == 0 || config.Strategy(b.Strategy) != config.Surge && len(b.Moves) > max(rollout.Canary, rollout.BatchSize.Of(size+len(b.Moves))) {
 		return nil, nil // more than a batch is not rotatord's doing
 	}
 	return r.bringBack(ctx, b, "put %s back in service, with no journal to say what had happened")
@@ -147,7 +147,7 @@ func (r *run) refuseStrays(ctx context.Context, b *journal.Batch) error {
 		original := r.seen.Fleet.Live[m.Original]
 		switch {
 		case current(m, r.seen.Fleet).Alive():
-		case b.Strategy == config.Surge:
+		case config.Strategy(b.Strategy) == config.Surge:
 			// No plan can be made, but a twin is tagged like its original.
 			specs = append(specs, journal.LaunchSpec{AMI: r.seen.Values.New, Subnet: original.Subnet, Tags: ownTags(original)})
 		default:
@@ -160,7 +160,7 @@ func (r *run) refuseStrays(ctx context.Context, b *journal.Batch) error {
 	}
 	// An undo launches the old AMI, which a single variable does not show.
 	for _, spec := range slices.Clone(specs) {
-		for _, spec.AMI = range slice.Distinct(slice.Map(r.note.Members, func(s journal.Seen) string { return s.AMI })) {
+		for _, spec.AMI = range slice.Distinct(slice.Map(r.note.Members, func(s journal.SeenMember) string { return s.AMI })) {
 			specs = append(specs, spec)
 		}
 	}

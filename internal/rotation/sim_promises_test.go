@@ -101,7 +101,7 @@ func (w *world) checkApply(plan savedPlan, saved bool) {
 func (w *world) checkPromises() {
 	// With a member parked a plain plan fails, and so replaces nothing.
 	plan, _ := w.plan(w.local, port.PlanRequest{})
-	if w.journal != nil && w.journal.Published != nil && w.local.Equal(*w.journal.Published) && w.happened["remote outage"] > 0 {
+	if w.journal != nil && w.journal.Published != nil && w.journal.Published.Equal(w.local) && w.happened["remote outage"] > 0 {
 		plan.changes = nil // another host cannot have an edit that was made while the remote was down
 	}
 	for _, c := range plan.changes {

@@ -19,8 +19,8 @@ type store struct {
 	torn     bool
 	history  []journal.Entry
 	rejected []journal.Rejection
-	wish     journal.Wish
-	note     journal.Note
+	wish     journal.PendingRequest
+	note     journal.LastSeen
 }
 
 // frozen copies the parts of a rotation that the checks read.
@@ -95,16 +95,16 @@ func (w *world) SetRejected(ctx context.Context, all []journal.Rejection) error 
 	return w.persist(ctx, "rejected", func() { w.rejected = all })
 }
 
-func (w *world) Wish(context.Context) (journal.Wish, error) { return w.wish, nil }
+func (w *world) Pending(context.Context) (journal.PendingRequest, error) { return w.wish, nil }
 
-func (w *world) SetWish(_ context.Context, wish journal.Wish) error {
+func (w *world) SetPending(_ context.Context, wish journal.PendingRequest) error {
 	w.wish = wish
 	return nil
 }
 
-func (w *world) Note(context.Context) (journal.Note, error) { return w.note, nil }
+func (w *world) LastSeen(context.Context) (journal.LastSeen, error) { return w.note, nil }
 
-func (w *world) SetNote(ctx context.Context, n journal.Note) error {
+func (w *world) SetLastSeen(ctx context.Context, n journal.LastSeen) error {
 	return w.persist(ctx, "note", func() { w.note = n })
 }
 

@@ -176,7 +176,7 @@ func (w *world) run(req rotation.Request) event.Event {
 	if errors.Is(context.Cause(ctx), errKilled) && w.chance("lost journal", w.faults.lostJournal) {
 		w.journal, w.torn = nil, w.rand.IntN(2) == 0
 		if !w.torn {
-			w.note = journal.Note{}
+			w.note = journal.LastSeen{}
 		}
 	}
 	w.now = w.now.Add(time.Minute)

@@ -118,7 +118,7 @@ var (
 )
 
 func courseOf(b *journal.Batch) course {
-	surge := b.Strategy == config.Surge
+	surge := config.Strategy(b.Strategy) == config.Surge
 	switch {
 	case b.Undo == "" && surge:
 		return surgeCourse

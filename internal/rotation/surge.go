@@ -171,7 +171,7 @@ func (r *run) unpark(ctx context.Context) error {
 			return fmt.Errorf("moving %s back: %w", m.Original, err)
 		}
 	}
-	b.Strategy, b.Doing, b.Done = config.Replace, "", ""
+	b.Strategy, b.Doing, b.Done = string(config.Replace), "", ""
 	return nil
 }
 

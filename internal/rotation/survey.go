@@ -42,7 +42,7 @@ func (s survey) status() Status {
 		Members: slice.Map(s.members, s.member),
 	}
 	if rot := s.rot; s.open {
-		status.Rotation = &Progress{ID: rot.ID, By: rot.By, Back: rot.Back, Hold: rot.Hold, Rotated: slice.Map(rot.Rotated, func(m journal.Rotated) string { return m.Key })}
+		status.Rotation = &Progress{ID: rot.ID, By: rot.By, Back: rot.Rollback, Hold: rot.Hold, Rotated: slice.Map(rot.Rotated, func(m journal.Rotated) string { return m.Key })}
 		if b := rot.Batch; b != nil {
 			status.Rotation.Step, status.Rotation.Batch = b.Doing, slice.Map(b.Moves, func(m journal.Move) string { return m.Key })
 		}

@@ -24,7 +24,7 @@ func (r *run) write(ctx context.Context, want tfvars.Values) error {
 	// Pinning an undone batch again is urgent even if it serves: until then a plain apply replaces it.
 	edit.Urgent = r.rot.Batch != nil && (r.rot.Batch.Touched || r.rot.Batch.Undo != "")
 	if edit.Urgent && r.Fleet.Git != nil && r.rot.Published == nil {
-		r.rot.Published = &edit.From
+		r.rot.Published = new(journal.Values(edit.From))
 		if err := r.save(ctx); err != nil {
 			return err
 		}
@@ -32,7 +32,7 @@ func (r *run) write(ctx context.Context, want tfvars.Values) error {
 	if err := r.Variables.Write(ctx, edit); err != nil {
 		return fmt.Errorf("writing %s: %w", r.Fleet.TFVars.File, err)
 	}
-	r.rot.Written, r.rot.Writing, r.rejections = want, nil, 0
+	r.rot.Written, r.rot.Writing, r.rejections = journal.Values(want), nil, 0
 	if !edit.Urgent {
 		r.rot.Published = nil
 	}

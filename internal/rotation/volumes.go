@@ -113,7 +113,7 @@ func (r *run) attach(ctx context.Context, to []posting) error {
 // reinstate puts the originals that still exist back in service.
 func (r *run) reinstate(ctx context.Context) error {
 	b := r.rot.Batch
-	if b.Strategy == config.Surge {
+	if config.Strategy(b.Strategy) == config.Surge {
 		if err := r.release(ctx, leaving(b, r.seen.Fleet)); err != nil {
 			return err
 		}

@@ -10,17 +10,17 @@ import (
 // Pause asks that no further batch starts until the fleet is resumed. Like Ask
 // it needs no lock, so it reaches a rotation that another process is running.
 func Pause(ctx context.Context, j port.Journal, by string) error {
-	wish, err := j.Wish(ctx)
+	wish, err := j.Pending(ctx)
 	if err != nil {
 		return err
 	}
 	wish.Pause, wish.Resume, wish.By = true, false, by
-	return j.SetWish(ctx, wish)
+	return j.SetPending(ctx, wish)
 }
 
 // Ask leaves a Resume or a Cancel for whoever runs the fleet's rotation next.
 func Ask(ctx context.Context, j port.Journal, verb Verb, by string) error {
-	wish, err := j.Wish(ctx)
+	wish, err := j.Pending(ctx)
 	if err != nil {
 		return err
 	}
@@ -28,10 +28,10 @@ func Ask(ctx context.Context, j port.Journal, verb Verb, by string) error {
 	if err != nil {
 		return err
 	}
-	wish = journal.Wish{Pause: wish.Pause && verb != Resume, By: by}
+	wish = journal.PendingRequest{Pause: wish.Pause && verb != Resume, By: by}
 	if open != nil {
 		// A resume is kept only for a hold that exists: it must not lift a later halt.
 		wish.Rotation, wish.Cancel, wish.Resume = open.ID, verb == Cancel, verb == Resume && open.Hold != nil
 	}
-	return j.SetWish(ctx, wish)
+	return j.SetPending(ctx, wish)
 }

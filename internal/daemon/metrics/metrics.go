@@ -18,7 +18,7 @@ import (
 
 // Fleet is what the daemon last saw of a fleet.
 type Fleet struct {
-	Note    journal.Note
+	Note    journal.LastSeen
 	Open    bool // it has an open rotation
 	Hold    *journal.Hold
 	Running bool

@@ -23,9 +23,9 @@ func scrape(r *Registry) string {
 // eventful returns a registry in which every metric has a value.
 func eventful() *Registry {
 	r, now := New("1.0.0"), time.Now()
-	r.Set("db", Fleet{Open: true, Hold: &journal.Hold{Outcome: journal.Halted}, NextRun: now, Note: journal.Note{
+	r.Set("db", Fleet{Open: true, Hold: &journal.Hold{Outcome: journal.Halted}, NextRun: now, Note: journal.LastSeen{
 		Checked: now, Succeeded: time.Unix(500, 0),
-		Members: []journal.Seen{{AMICreated: now}, {AMICreated: now.Add(-time.Hour), Behind: true}, {Behind: true}},
+		Members: []journal.SeenMember{{AMICreated: now}, {AMICreated: now.Add(-time.Hour), Behind: true}, {Behind: true}},
 	}})
 	r.Sink(event.Event{Kind: event.StepDone, Fleet: "db", Step: "apply", Took: 40 * time.Second})
 	r.Sink(event.Event{Kind: event.BatchDone, Fleet: "db", Members: []journal.Rotated{{Key: "a", Out: time.Minute, Gap: time.Second}}})

@@ -207,11 +207,11 @@ type Journal interface {
 	Record(ctx context.Context, e journal.Entry) error
 	Rejected(ctx context.Context) ([]journal.Rejection, error)
 	SetRejected(ctx context.Context, all []journal.Rejection) error
-	// Wish and SetWish need no lock.
-	Wish(ctx context.Context) (journal.Wish, error)
-	SetWish(ctx context.Context, w journal.Wish) error
-	Note(ctx context.Context) (journal.Note, error)
-	SetNote(ctx context.Context, n journal.Note) error
+	// Pending and SetPending need no lock.
+	Pending(ctx context.Context) (journal.PendingRequest, error)
+	SetPending(ctx context.Context, w journal.PendingRequest) error
+	LastSeen(ctx context.Context) (journal.LastSeen, error)
+	SetLastSeen(ctx context.Context, n journal.LastSeen) error
 }
 
 // Clock is time, which the simulation replaces.
