@@ -167,9 +167,11 @@ func (r *run) intend(ctx context.Context, d Decision) error {
 		}
 	}
 	switch b := r.rot.Batch; d.Step {
+	case StepUndo:
+		return nil
 	case StepWrite:
 		r.rot.Writing, r.rot.Unproven = new(journal.Values(d.Values)), true
-	case StepGate, StepBegin, StepProve, StepUndo, StepFinish:
+	case StepGate, StepBegin, StepProve, StepFinish:
 	default:
 		b.Doing = d.Step
 		if d.Step == StepDrain {
@@ -196,7 +198,8 @@ func (r *run) act(ctx context.Context, d Decision) error {
 		return r.begin(ctx, d.Members)
 	case StepUndo:
 		r.undo(d.Reason)
-		return nil
+		r.attempts = 0
+		return r.save(ctx)
 	case StepFinish:
 		r.finish()
 		return nil

@@ -160,8 +160,10 @@ func (r *run) recoverFrom(ctx context.Context, step journal.Step, err error) *re
 	if do.outcome == journal.RolledBack {
 		if impossible := r.launchable(ctx, r.relaunched()); len(findingsOf(impossible)) > 0 {
 			res.outcome, res.findings, do.undo = journal.Halted, findingsOf(impossible), false
-		} else if err := errors.Join(impossible, r.setRejected(ctx, r.rot.Target, res.message)); err != nil {
-			return new(r.stumble(ctx, err))
+		} else if impossible != nil {
+			return new(r.stumble(ctx, too(err, "looking something up", impossible)))
+		} else if unsaved := r.setRejected(ctx, r.rot.Target, res.message); unsaved != nil {
+			return new(r.stumble(ctx, too(err, "rejecting the image", unsaved)))
 		}
 	}
 	if !do.undo {
@@ -177,10 +179,14 @@ func (r *run) recoverFrom(ctx context.Context, step journal.Step, err error) *re
 		r.findings = res.findings
 	}
 	r.undo(res.message)
-	if err := r.save(ctx); err != nil {
-		return new(r.stumble(ctx, err))
+	if unsaved := r.save(ctx); unsaved != nil {
+		return new(r.stumble(ctx, too(err, Describe(StepUndo), unsaved)))
 	}
 	return nil
+}
+
+func too(first error, doing string, second error) error {
+	return fmt.Errorf("%w; %s failed too: %w", first, doing, second)
 }
 
 // blinded ends a run that can no longer see the fleet. If only the backend is
@@ -192,14 +198,17 @@ func (r *run) blinded(ctx context.Context, cause error) result {
 		return r.stumble(ctx, cause)
 	}
 	r.state = new(r.seen.Fleet.State)
-	if r.lookAtFleet(ctx) == nil && intact(b, r.seen.Fleet) && (b.Undo == "" || b.Done == "") {
+	if err := r.lookAtFleet(ctx); err != nil {
+		cause = too(cause, "looking at EC2 alone", err)
+	} else if intact(b, r.seen.Fleet) && (b.Undo == "" || b.Done == "") {
 		if b.Undo == "" {
-			r.undo(cause.Error())
+			if err := r.take(ctx, Decision{Step: StepUndo, Reason: cause.Error()}); err != nil {
+				r.state = nil
+				return r.stumble(ctx, too(cause, Describe(StepUndo), err))
+			}
 		}
 		if err := r.take(ctx, Decision{Step: StepReinstate}); err != nil {
-			cause = fmt.Errorf("%w; %s failed too: %w", cause, Describe(StepReinstate), err)
-		} else if err := r.save(ctx); err != nil {
-			cause = errors.Join(cause, err)
+			cause = too(cause, Describe(StepReinstate), err)
 		}
 	}
 	r.state = nil
@@ -229,6 +238,8 @@ func (r *run) stumble(ctx context.Context, err error) result {
 		res.outcome = journal.Refused
 	case r.opened && r.rot != nil && (unsaved || len(res.findings) > 0):
 		res.outcome = journal.Halted
+		return r.end(ctx, res)
+	case r.opened && r.changed && !r.final(ctx, err):
 		return r.end(ctx, res)
 	}
 	return res
