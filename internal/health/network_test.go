@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/rotatord/rotatord/internal/config"
-	"github.com/rotatord/rotatord/internal/rotation/port"
+	"github.com/rotatord/rotatord/internal/rotation/decide"
 )
 
 func template(t *testing.T, text string) config.Template {
@@ -77,7 +77,7 @@ func TestTCP(t *testing.T) {
 
 func TestAMemberWithoutAnAddressIsNotTakenForThisHost(t *testing.T) {
 	_, address := serve(t)
-	homeless := port.Subject{Instance: subject.Instance}
+	homeless := decide.Subject{Instance: subject.Instance}
 	homeless.Instance.PrivateIP = ""
 	for _, check := range []config.Check{
 		{Name: "tcp", TCP: template(t, address), Timeout: time.Minute},

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/rotatord/rotatord/internal/config"
+	"github.com/rotatord/rotatord/internal/rotation/decide"
 	"github.com/rotatord/rotatord/internal/rotation/port"
 )
 
@@ -46,7 +47,7 @@ func (p *Probes) ReadOnly() *Probes {
 }
 
 // Check runs every check once, and returns the first that fails.
-func (p *Probes) Check(ctx context.Context, s port.Subject) error {
+func (p *Probes) Check(ctx context.Context, s decide.Subject) error {
 	for _, check := range p.fleet.Health.Checks {
 		if err := p.check(ctx, check, s); err != nil {
 			return fmt.Errorf("check %q: %w", check.Name, err)
@@ -55,7 +56,7 @@ func (p *Probes) Check(ctx context.Context, s port.Subject) error {
 	return nil
 }
 
-func (p *Probes) check(ctx context.Context, check config.Check, s port.Subject) error {
+func (p *Probes) check(ctx context.Context, check config.Check, s decide.Subject) error {
 	switch {
 	case check.HTTP.IsSet():
 		return p.connect(ctx, probeHTTP, check.HTTP, check.Timeout, s)
@@ -66,7 +67,7 @@ func (p *Probes) check(ctx context.Context, check config.Check, s port.Subject) 
 }
 
 // Hook runs the hooks of one point in file order, up to the first that fails.
-func (p *Probes) Hook(ctx context.Context, point config.HookPoint, s port.Subject) error {
+func (p *Probes) Hook(ctx context.Context, point config.HookPoint, s decide.Subject) error {
 	for _, hook := range p.fleet.Hooks {
 		if hook.Point != point {
 			continue
@@ -101,7 +102,7 @@ func (p *Probes) Last(ctx context.Context) ([]string, error) {
 	return keys, nil
 }
 
-func (p *Probes) connect(ctx context.Context, probe func(context.Context, string) error, address config.Template, timeout time.Duration, s port.Subject) error {
+func (p *Probes) connect(ctx context.Context, probe func(context.Context, string) error, address config.Template, timeout time.Duration, s decide.Subject) error {
 	rendered, err := address.Render(config.Member{
 		Fleet:      p.fleet.Name,
 		Key:        s.Member,
@@ -119,7 +120,7 @@ func (p *Probes) connect(ctx context.Context, probe func(context.Context, string
 }
 
 // execute runs argv on this host, or else the shell commands on the member.
-func (p *Probes) execute(ctx context.Context, what string, argv, commands []string, timeout time.Duration, s port.Subject) error {
+func (p *Probes) execute(ctx context.Context, what string, argv, commands []string, timeout time.Duration, s decide.Subject) error {
 	if len(argv) == 0 {
 		output, err := p.remote.RunCommand(ctx, s.Instance.ID, "rotatord "+what, p.environment(s), commands, timeout)
 		return withOutput(err, output)
@@ -130,7 +131,7 @@ func (p *Probes) execute(ctx context.Context, what string, argv, commands []stri
 }
 
 // environment sets empty values too, so that none is inherited and `set -u` is safe.
-func (p *Probes) environment(s port.Subject) []string {
+func (p *Probes) environment(s decide.Subject) []string {
 	return []string{
 		"ROTATORD_FLEET=" + p.fleet.Name,
 		"ROTATORD_MEMBER=" + s.Member,

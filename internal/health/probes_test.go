@@ -16,10 +16,10 @@ import (
 
 	"github.com/rotatord/rotatord/internal/config"
 	"github.com/rotatord/rotatord/internal/inventory"
-	"github.com/rotatord/rotatord/internal/rotation/port"
+	"github.com/rotatord/rotatord/internal/rotation/decide"
 )
 
-var subject = port.Subject{
+var subject = decide.Subject{
 	Member:        "a; $(echo no)",
 	Instance:      inventory.Instance{ID: "i-2", AMI: "ami-2", PrivateIP: "127.0.0.1"},
 	VolumeIDs:     []string{"vol-1", "vol-2"},
@@ -103,7 +103,7 @@ func TestConcurrentChecksKeepTheirMembersApart(t *testing.T) {
 	var wg sync.WaitGroup
 	for i := range 20 {
 		key := strconv.Itoa(i)
-		wg.Go(func() { wantError(t, probes.Check(t.Context(), port.Subject{Member: key}), "<"+key+">") })
+		wg.Go(func() { wantError(t, probes.Check(t.Context(), decide.Subject{Member: key}), "<"+key+">") })
 	}
 	wg.Wait()
 }

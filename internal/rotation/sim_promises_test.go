@@ -9,7 +9,7 @@ import (
 	"github.com/rotatord/rotatord/internal/guard"
 	"github.com/rotatord/rotatord/internal/inventory"
 	"github.com/rotatord/rotatord/internal/journal"
-	"github.com/rotatord/rotatord/internal/rotation"
+	"github.com/rotatord/rotatord/internal/rotation/decide"
 	"github.com/rotatord/rotatord/internal/rotation/port"
 	"github.com/rotatord/rotatord/internal/tfvars"
 )
@@ -158,17 +158,17 @@ func (w *world) strained() bool {
 // Promise 5: intent is saved before each action.
 
 var intents = map[string][]journal.Step{
-	"deregister": {rotation.StepDrain},
-	"stop":       {rotation.StepRelease, rotation.StepCutover, rotation.StepReinstate, rotation.StepPlan, rotation.StepLaunch, rotation.StepSweep},
-	"snapshot":   {rotation.StepRelease, rotation.StepCutover},
-	"detach":     {rotation.StepRelease, rotation.StepCutover, rotation.StepReinstate, rotation.StepPlan, rotation.StepLaunch, rotation.StepSweep},
-	"attach":     {rotation.StepCutover, rotation.StepReinstate},
-	"start":      {rotation.StepReinstate},
-	"register":   {rotation.StepJoin, rotation.StepReinstate},
-	"terminate":  {rotation.StepRetire, rotation.StepUnpark, rotation.StepPlan, rotation.StepLaunch, rotation.StepSweep},
-	"apply":      {rotation.StepApply, rotation.StepLaunch, rotation.StepAdopt},
-	"mv":         {rotation.StepPark, rotation.StepUnpark},
-	"rm":         {rotation.StepRetire, rotation.StepUnpark},
+	"deregister": {decide.StepDrain},
+	"stop":       {decide.StepRelease, decide.StepCutover, decide.StepReinstate, decide.StepPlan, decide.StepLaunch, decide.StepSweep},
+	"snapshot":   {decide.StepRelease, decide.StepCutover},
+	"detach":     {decide.StepRelease, decide.StepCutover, decide.StepReinstate, decide.StepPlan, decide.StepLaunch, decide.StepSweep},
+	"attach":     {decide.StepCutover, decide.StepReinstate},
+	"start":      {decide.StepReinstate},
+	"register":   {decide.StepJoin, decide.StepReinstate},
+	"terminate":  {decide.StepRetire, decide.StepUnpark, decide.StepPlan, decide.StepLaunch, decide.StepSweep},
+	"apply":      {decide.StepApply, decide.StepLaunch, decide.StepReconcile},
+	"mv":         {decide.StepPark, decide.StepUnpark},
+	"rm":         {decide.StepRetire, decide.StepUnpark},
 }
 
 func (w *world) checkIntent(action string) {

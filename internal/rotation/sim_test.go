@@ -403,27 +403,3 @@ func TestCrashBeforeAndAfterEveryEffect(t *testing.T) {
 		}
 	}
 }
-
-func TestSimulationCatchesBrokenOrderings(t *testing.T) {
-	for _, bug := range []struct {
-		name        string
-		step, after journal.Step
-		caught      string
-	}{
-		{"draining after the stop", rotation.StepDrain, rotation.StepRelease, "stopped before it had drained"},
-		{"retiring the original before its twin is healthy", rotation.StepRetire, rotation.StepJoin, "terminated before its twin was healthy"},
-		{"checking the fleet after the drain", rotation.StepRecheck, rotation.StepDrain, "promise 4"},
-		{"returning to service before the apply", rotation.StepJoin, rotation.StepRelease, "does not come to rest"},
-	} {
-		t.Run(bug.name, func(t *testing.T) {
-			defer rotation.Misorder(bug.step, bug.after)()
-			for seed := range uint64(1000) {
-				w := newWorld(seed, generate(seed))
-				if w.operate(); w.broken != nil && strings.Contains(w.broken.Error(), bug.caught) {
-					return
-				}
-			}
-			t.Errorf("no seed reported %q", bug.caught)
-		})
-	}
-}

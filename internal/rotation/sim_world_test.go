@@ -15,6 +15,7 @@ import (
 	"github.com/rotatord/rotatord/internal/inventory"
 	"github.com/rotatord/rotatord/internal/journal"
 	"github.com/rotatord/rotatord/internal/rotation"
+	"github.com/rotatord/rotatord/internal/rotation/decide"
 	"github.com/rotatord/rotatord/internal/rotation/port"
 	"github.com/rotatord/rotatord/internal/tfvars"
 )
@@ -268,14 +269,14 @@ func (w *world) Sleep(ctx context.Context, d time.Duration) error {
 	return ctx.Err()
 }
 
-func (w *world) Check(ctx context.Context, s port.Subject) error {
+func (w *world) Check(ctx context.Context, s decide.Subject) error {
 	if !w.well(w.instance(s.Instance.ID)) {
 		return errors.New("check failed")
 	}
 	return ctx.Err()
 }
 
-func (w *world) Hook(ctx context.Context, point config.HookPoint, s port.Subject) error {
+func (w *world) Hook(ctx context.Context, point config.HookPoint, s decide.Subject) error {
 	if w.chance("colleague's apply", w.faults.colleague) {
 		w.colleagueApplies()
 	}

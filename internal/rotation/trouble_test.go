@@ -13,6 +13,7 @@ import (
 	"github.com/rotatord/rotatord/internal/inventory"
 	"github.com/rotatord/rotatord/internal/journal"
 	"github.com/rotatord/rotatord/internal/rotation"
+	"github.com/rotatord/rotatord/internal/rotation/decide"
 	"github.com/rotatord/rotatord/internal/rotation/port"
 	"github.com/rotatord/rotatord/internal/tfvars"
 )
@@ -67,7 +68,7 @@ type flaky struct {
 	lost bool
 }
 
-func (f *flaky) Check(ctx context.Context, s port.Subject) error {
+func (f *flaky) Check(ctx context.Context, s decide.Subject) error {
 	if s.Member == "a" && !f.lost {
 		f.lost = true
 		return errors.New("timeout")

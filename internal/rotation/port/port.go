@@ -9,12 +9,31 @@ import (
 	"time"
 
 	"github.com/rotatord/rotatord/internal/config"
+	"github.com/rotatord/rotatord/internal/event"
 	"github.com/rotatord/rotatord/internal/guard"
 	"github.com/rotatord/rotatord/internal/image"
 	"github.com/rotatord/rotatord/internal/inventory"
 	"github.com/rotatord/rotatord/internal/journal"
+	"github.com/rotatord/rotatord/internal/rotation/decide"
 	"github.com/rotatord/rotatord/internal/tfvars"
 )
+
+// Set is a fleet with all of its ports.
+type Set struct {
+	Fleet     config.Fleet
+	Terraform Terraform
+	Cloud     Cloud
+	Variables Variables
+	Reviewer  Reviewer // nil unless the fleet is in review mode
+	Finder    Finder
+	Probes    Probes
+	Inspector Inspector
+	Journal   Journal
+	Clock     Clock
+	Events    event.Sink
+	// Serial makes one call at a time, so that a simulation can be repeated.
+	Serial bool
+}
 
 // Terraform runs Terraform in a fleet's directory and workspace. When a context
 // ends, the process is gone before the call returns.
@@ -153,21 +172,12 @@ type Finder interface {
 // Probes runs the checks and hooks of a fleet's settings.
 type Probes interface {
 	// Check runs every check once, and returns the first that fails.
-	Check(ctx context.Context, s Subject) error
-	Hook(ctx context.Context, point config.HookPoint, s Subject) error
+	Check(ctx context.Context, s decide.Subject) error
+	Hook(ctx context.Context, point config.HookPoint, s decide.Subject) error
 	// Missing finds the programs that could not be started.
 	Missing() []guard.Finding
 	// Last runs last_command, and returns the keys that it prints.
 	Last(ctx context.Context) ([]string, error)
-}
-
-// Subject is the member that a check or a hook is about.
-type Subject struct {
-	Member        string
-	Instance      inventory.Instance
-	VolumeIDs     []string
-	OldInstanceID string // both empty outside a batch
-	OldPrivateIP  string
 }
 
 // Inspector looks for hazards that no single plan shows as a change.

@@ -1,0 +1,32 @@
+package rotation
+
+import (
+	"github.com/rotatord/rotatord/internal/journal"
+	"github.com/rotatord/rotatord/internal/rotation/decide"
+	"github.com/rotatord/rotatord/internal/rotation/explain"
+)
+
+// What callers hand to an Engine and get from it, so that they import one package.
+type (
+	Request       = decide.Request
+	Verb          = decide.Verb
+	UsageError    = decide.UsageError
+	Preview       = decide.Preview
+	PlannedMember = decide.PlannedMember
+	Status        = explain.Status
+	MemberStatus  = decide.MemberStatus
+	Progress      = explain.Progress
+)
+
+// The verbs of a Request.
+const (
+	Now      = decide.Now
+	Tick     = decide.Tick
+	Continue = decide.Continue
+	Resume   = decide.Resume
+	Rollback = decide.Rollback
+	Cancel   = decide.Cancel
+)
+
+// Describe says what a step does, in words for a progress line.
+func Describe(step journal.Step) string { return decide.Describe(step) }

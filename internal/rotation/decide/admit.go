@@ -1,0 +1,269 @@
+package decide
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/rotatord/rotatord/internal/config"
+	"github.com/rotatord/rotatord/internal/guard"
+	"github.com/rotatord/rotatord/internal/journal"
+	"github.com/rotatord/rotatord/internal/plain"
+	"github.com/rotatord/rotatord/internal/slice"
+)
+
+// Admission is what a request opens. Its facts hold beside an error too: they
+// say which rotation was refused.
+type Admission struct {
+	Facts []Fact
+	// NewImage says that the rotation's target is not in the variables yet.
+	NewImage bool
+	Warnings []string
+	// Unexplained lists changes that may be a lost batch's, though nothing proves that.
+	Unexplained []guard.Change
+}
+
+// admission is an Admission in the making, with the state that it has led to so far.
+type admission struct {
+	Admission
+	f config.Fleet
+	s State
+	o Observed
+}
+
+func (a *admission) learn(facts ...Fact) {
+	a.s, a.Facts = Advance(a.s, facts...), append(a.Facts, facts...)
+}
+
+// Admit finds or makes the rotation that a run's request is about, or finds
+// that there is none to work on.
+func Admit(f config.Fleet, s State, o Observed) (Admission, error) {
+	a := admission{f: f, s: s, o: o}
+	err := a.admit()
+	return a.Admission, err
+}
+
+// Open is Admit for a preview, which is given whatever holds the fleet back.
+func Open(f config.Fleet, s State, o Observed) (Admission, error) {
+	a := admission{f: f, s: s, o: o}
+	err := a.open()
+	return a.Admission, err
+}
+
+func (a *admission) admit() error {
+	if e, is := held(a.s, a.o); is {
+		a.learn(idle(e))
+		return nil
+	}
+	if !a.o.HasFiles {
+		return &Need{Topic: NeedFiles}
+	}
+	lost := a.s.Record == nil && !a.s.LastSeen.Settled
+	if a.s.Record == nil && a.s.Request.Verb == Tick && !lost && !a.o.HasFleet() {
+		if same, err := nothingNew(a.f, a.s.LastSeen, a.o); err != nil {
+			return err
+		} else if same {
+			a.learn(chose{a.o.Choice.Image, *a.o.Choice})
+			a.learn(upToDate(a.s))
+			return nil
+		}
+	}
+	if !a.o.HasFleet() {
+		return &Need{Topic: NeedFleet}
+	}
+	if lost {
+		if err := a.salvage(); err != nil || a.s.Record != nil {
+			return err
+		}
+		seen := a.s.LastSeen
+		seen.Settled = true
+		a.learn(Noted(seen))
+	}
+	if err := a.open(); err != nil || a.s.Idle != nil || a.s.Opened || a.s.Record.Rollback || a.s.Mending() {
+		return err
+	}
+	a.mayStart()
+	return nil
+}
+
+// Grant turns a resume that was left for a busy state into the request itself,
+// and lifts a pause when a person asks for the fleet to move. It returns what
+// is left of the pending request.
+func Grant(s State, pending journal.PendingRequest) (Request, journal.PendingRequest) {
+	req, kept := s.Request, journal.PendingRequest{}
+	if s.Record != nil && pending.Rotation == s.Record.ID && req.Verb != Rollback && req.Verb != Cancel {
+		switch {
+		case pending.Cancel && req.Verb == Resume && s.Batch() != nil:
+			// A rotation ends only between batches, and this is how it gets there.
+			kept = journal.PendingRequest{Cancel: true, Rotation: pending.Rotation, By: pending.By}
+		case pending.Cancel:
+			req.Verb, req.By = Cancel, pending.By
+		case pending.Resume:
+			req.Verb = Resume
+		}
+	}
+	if req.Verb != Resume {
+		return req, pending
+	}
+	return req, kept
+}
+
+// InForce returns the pending request as a run's own request colours it.
+func InForce(s State, pending journal.PendingRequest) journal.PendingRequest {
+	if s.Request.Verb == Rollback && !s.Confirmed {
+		return journal.PendingRequest{} // a rollback lifts a pause, once it is confirmed
+	}
+	if s.Request.Verb == Cancel && s.Record != nil {
+		pending.Cancel, pending.Rotation, pending.By = true, s.Record.ID, s.Request.By
+	}
+	return pending
+}
+
+// held answers the requests that need neither Terraform nor AWS.
+func held(s State, o Observed) (Ending, bool) {
+	r, verb := s.Record, s.Request.Verb
+	switch {
+	case r == nil && (verb == Continue || verb == Resume || verb == Cancel):
+		return Ending{Outcome: journal.UpToDate, Reason: "no rotation is open"}, true
+	case verb == Resume || verb == Cancel || verb == Rollback:
+	case r == nil && o.Pending.Pause:
+		return Ending{Outcome: journal.Paused, Reason: "paused by " + o.Pending.By}, true
+	case r == nil || r.Hold == nil:
+	case r.Hold.Outcome == journal.Halted:
+		return Ending{Outcome: journal.AwaitsPerson, Reason: fmt.Sprintf("halted at %s: %s", r.Hold.Since.UTC().Format(time.DateTime+" MST"), r.Hold.Reason)}, true
+	case r.Hold.Outcome == journal.NeedsApproval,
+		r.Hold.Outcome == journal.Paused && o.Pending.Pause,
+		r.Hold.Outcome == journal.Limited && verb == Continue:
+		return Ending{Outcome: r.Hold.Outcome, Reason: r.Hold.Reason}, true
+	}
+	return Ending{}, false
+}
+
+func (a *admission) open() error {
+	if a.s.Record == nil {
+		if findings := guard.Members(a.o.Fleet, a.o.Patterns); len(findings) > 0 {
+			return Refusal(findings)
+		}
+	}
+	switch {
+	case a.s.Request.Verb == Rollback && !a.s.Mending(): // a mend ends first, and the request is then taken anew
+		return a.openRollback()
+	case a.s.Record != nil:
+		return a.reopen()
+	}
+	if err := a.openNew(); err != nil {
+		return err
+	}
+	if err := a.openMend(); err != nil || a.s.Mending() {
+		return err
+	}
+	if err := checkNames(a.f, a.s, a.o); err != nil {
+		return err
+	}
+	r := a.s.Record
+	if r != nil {
+		a.learn(limited{})
+	}
+	if r == nil || len(Due(a.f, r, a.o.Fleet)) == 0 && Staged(a.f, r, a.o.Fleet).Equal(a.o.Values) {
+		a.learn(upToDate(a.s))
+	}
+	return nil
+}
+
+// reopen readies a saved rotation for this run.
+func (a *admission) reopen() error {
+	r, req := a.s.Record, a.s.Request
+	if req.AMI != "" && (req.AMI != r.Target || r.Rollback) {
+		return Refusal{{
+			Name:  guard.RotationOpen,
+			Cause: fmt.Sprintf("rotation %s is still open, and its target %s is fixed", r.ID, r.Target),
+			Fix:   fmt.Sprintf("Finish it with `rotate now %[1]s`, or end it with `rotate cancel %[1]s`", a.f.Name),
+		}}
+	}
+	var hold journal.Outcome
+	if r.Hold != nil {
+		hold = r.Hold.Outcome
+	}
+	if req.Verb == Cancel && hold == journal.Halted && r.Batch != nil {
+		moved, err := abandon(a.f, r.Batch, a.o)
+		if err != nil {
+			return err
+		}
+		a.learn(moved)
+	}
+	if req.Verb == Resume && hold == journal.NeedsApproval {
+		a.learn(approved{})
+	}
+	if req.Verb == Resume && harmless(a.f, r, a.o) {
+		a.learn(accepted(a.o.Values))
+	}
+	if req.Verb == Now || hold == journal.Limited && (req.Verb == Tick || req.Verb == Resume) {
+		if err := checkNames(a.f, a.s, a.o); err != nil {
+			return err
+		}
+		a.learn(limited{})
+	}
+	a.learn(unheld{})
+	return nil
+}
+
+// checkNames refuses a request for members that it could not move.
+func checkNames(f config.Fleet, s State, o Observed) error {
+	for _, key := range s.Request.Members {
+		if _, ok := o.Fleet.Member(key); !ok && !InBatch(s.Batch(), key) {
+			return &UsageError{fmt.Sprintf("fleet %s has no member %q; it has %s", f.Name, key, plain.List(keysOf(o.Fleet.Members)))}
+		}
+		if skipped(f, key) {
+			return &UsageError{fmt.Sprintf("member %q is listed in rollout.skip; take it out of there first", key)}
+		}
+	}
+	return nil
+}
+
+// abandon lets go of a halted batch that a person has put right by hand.
+func abandon(f config.Fleet, b *journal.Batch, o Observed) (abandoned, error) {
+	members := Arriving(b, o.Fleet)
+	for _, m := range members {
+		problem := AttachmentProblem(m.Instance, m.Volumes.IDs())
+		if _, parked := Parked(f, m.Key, o.Fleet); parked {
+			problem = "its old instance is still parked"
+		}
+		if problem != "" {
+			return nil, Refusal{{
+				Name: guard.RotationOpen, Address: m.Address,
+				Cause: "a rotation ends only between batches, and this member is in the middle of one: " + problem,
+				Fix:   fmt.Sprintf("Finish the batch with `rotate resume %[1]s`, or undo it with `rotate rollback %[1]s`", f.Name),
+			}}
+		}
+	}
+	return slice.Map(slice.Filter(members, func(m BatchMember) bool { return m.Instance.AMI != m.FromAMI }), BatchMember.Rotated), nil
+}
+
+// mayStart holds a new rotation back until its window opens and, in review
+// mode, until its commit is merged.
+func (a *admission) mayStart() {
+	r := a.s.Record
+	a.NewImage = r.Target != a.o.Values.New
+	switch stagesOnly := r.Until != nil && *r.Until == 0; {
+	case a.NewImage && reviewed(a.f):
+		a.learn(proposes{})
+	case !stagesOnly && !r.Anytime && !a.f.Calendar.Open(a.o.Now):
+		a.learn(idle{Outcome: journal.OutsideWindow, Reason: "no batch may start now"})
+	}
+}
+
+// draft returns a rotation that is not saved yet.
+func draft(s State, o Observed, like journal.Rotation) *journal.Rotation {
+	like.ID, like.Started, like.By, like.Written = o.Now.UTC().Format("20060102-150405.000"), o.Now, s.Request.By, journal.Values(o.Values)
+	return &like
+}
+
+func upToDate(s State) idle {
+	reason := "no image qualifies"
+	if s.Target.ID != "" {
+		reason = "no member has to move to " + s.Target.ID
+	}
+	if over := s.Choice.PassedOver; len(over) > 0 {
+		reason += fmt.Sprintf("; %s was passed over: it %s", over[0].ID, over[0].Reason)
+	}
+	return idle{Outcome: journal.UpToDate, Reason: reason}
+}

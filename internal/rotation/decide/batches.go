@@ -1,0 +1,100 @@
+package decide
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/rotatord/rotatord/internal/config"
+	"github.com/rotatord/rotatord/internal/inventory"
+	"github.com/rotatord/rotatord/internal/journal"
+	"github.com/rotatord/rotatord/internal/slice"
+)
+
+// RotationAMI returns the AMI that a rotation gives a member.
+func RotationAMI(r *journal.Rotation, key string) string {
+	if r.Rollback {
+		return r.From[key]
+	}
+	return r.Target
+}
+
+// Due returns the members that a rotation has yet to give a new instance.
+func Due(f config.Fleet, r *journal.Rotation, fleet inventory.Fleet) []inventory.Member {
+	left := slice.Set(f.Rollout.Skip, r.Ahead)
+	return slices.DeleteFunc(slices.Clone(fleet.Members), func(m inventory.Member) bool {
+		if r.Rollback {
+			return m.Instance.AMI != r.Target || r.From[m.Key] == "" || left[m.Key]
+		}
+		return m.Instance.AMI == r.Target || left[m.Key]
+	})
+}
+
+// Behind reports whether a rotation would give a member another AMI, were it not skipped.
+func Behind(r *journal.Rotation, m inventory.Member) bool {
+	switch {
+	case r == nil:
+		return false
+	case GaveUp(r):
+		return m.Instance.AMI == r.Target
+	}
+	return m.Instance.AMI != r.Target && !slices.Contains(r.Ahead, m.Key)
+}
+
+func skipped(f config.Fleet, key string) bool { return slices.Contains(f.Rollout.Skip, key) }
+
+func keysOf(members []inventory.Member) []string {
+	return slice.Map(members, func(m inventory.Member) string { return m.Key })
+}
+
+// Partition divides the members that are left into batches. The order depends
+// on nothing but its arguments, so a preview and a resumed run agree on it.
+func Partition(f config.Fleet, s State, o Observed) [][]inventory.Member {
+	r := s.Record
+	members := Due(f, r, o.Fleet)
+	if len(r.Only) > 0 {
+		members = slices.DeleteFunc(members, func(m inventory.Member) bool { return !slices.Contains(r.Only, m.Key) })
+	}
+	if r.Batch != nil {
+		members = slices.DeleteFunc(members, func(m inventory.Member) bool { return InBatch(r.Batch, m.Key) })
+	}
+
+	// Members share a batch only if they share a group.
+	type group struct {
+		turn      int
+		zone, ami string
+	}
+	sick, last := slice.Set(s.Sick), slice.Set(f.Rollout.Last, s.Last)
+	groupOf := func(m inventory.Member) group {
+		g := group{zone: m.Instance.Zone}
+		switch {
+		case sick[m.Key]:
+			g.turn = -1
+		case last[m.Key]:
+			g.turn = 1
+		}
+		// With one variable an apply can launch only one AMI, so a batch that
+		// mixed old AMIs could not be rolled back.
+		if !hasPins(f) {
+			g.ami = m.Instance.AMI + RotationAMI(r, m.Key)
+		}
+		return g
+	}
+	slices.SortStableFunc(members, func(a, b inventory.Member) int {
+		x, y := groupOf(a), groupOf(b)
+		return cmp.Or(cmp.Compare(x.turn, y.turn), cmp.Compare(x.zone, y.zone), cmp.Compare(x.ami, y.ami))
+	})
+
+	var batches [][]inventory.Member
+	for len(members) > 0 {
+		size := f.Rollout.BatchSize.Of(len(o.Fleet.Members))
+		if first := r.Batches == 0 && r.Batch == nil && len(batches) == 0; first && !r.Rollback && f.Rollout.Canary > 0 {
+			size = f.Rollout.Canary
+		}
+		n := 1
+		for n < min(size, len(members)) && groupOf(members[n]) == groupOf(members[0]) {
+			n++
+		}
+		batches, members = append(batches, members[:n:n]), members[n:]
+	}
+	return batches
+}

@@ -1,0 +1,80 @@
+package decide
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/rotatord/rotatord/internal/config"
+	"github.com/rotatord/rotatord/internal/image"
+	"github.com/rotatord/rotatord/internal/inventory"
+	"github.com/rotatord/rotatord/internal/journal"
+	"github.com/rotatord/rotatord/internal/slice"
+)
+
+// Seen returns what a run that has ended leaves for the next tick and for the metrics.
+func Seen(s State, o Observed) journal.LastSeen {
+	seen, e := s.LastSeen, s.Ended
+	if (s.Request.Verb == Now || s.Request.Verb == Tick) && e.Outcome != journal.Failed {
+		seen.Checked = o.Now
+	}
+	if SawEveryone(s, o) {
+		seen.Members, seen.Newest, seen.Values = seenMembers(s, o, e.Stranded), "", journal.Values(o.Values)
+	}
+	if e.Outcome == journal.Finished || e.Outcome == journal.UpToDate && s.Choice.Image.ID != "" && len(e.Stranded) == 0 {
+		seen.Succeeded, seen.Newest = o.Now, s.Choice.Image.ID
+	}
+	return seen
+}
+
+// SawEveryone reports whether the state has every member. Some may be missing,
+// in the middle of a batch above all, and must not be forgotten.
+func SawEveryone(s State, o Observed) bool {
+	return len(o.Fleet.Members) > 0 && !s.Lacking && (s.LastSeen.Settled || s.Record != nil && s.Record.Batch == nil)
+}
+
+// Unsettled returns what says that from here on a missing journal is a lost one.
+func Unsettled(s State, o Observed) journal.LastSeen {
+	seen := s.LastSeen
+	o.Images = nil
+	seen.Settled, seen.Members = false, seenMembers(s, o, nil)
+	return seen
+}
+
+// seenMembers keeps the ages of images that were known before.
+func seenMembers(s State, o Observed, stranded map[string]bool) []journal.SeenMember {
+	before := slice.Index(s.LastSeen.Members, func(m journal.SeenMember) string { return m.AMI })
+	return slice.Map(o.Fleet.Members, func(m inventory.Member) journal.SeenMember {
+		ami := m.Instance.AMI
+		return journal.SeenMember{
+			Key: m.Key, Address: m.Address, InstanceID: m.Instance.ID, AMI: ami,
+			AMICreated: cmp.Or(o.Images[ami].Created, before[ami].AMICreated), Behind: Behind(s.Record, m) || stranded[m.Key],
+			VolumeIDs: inventory.VolumeIDs(m.Attachments),
+		}
+	})
+}
+
+// nothingNew reports, without Terraform, whether all is as the last run left it.
+func nothingNew(f config.Fleet, seen journal.LastSeen, o Observed) (bool, error) {
+	lagging := func(m journal.SeenMember) bool { return m.Behind && !skipped(f, m.Key) }
+	if len(seen.Members) == 0 || !seen.Values.Equal(o.Values) || slices.ContainsFunc(seen.Members, lagging) {
+		return false, nil
+	}
+	rejected, err := o.rejected()
+	if err != nil {
+		return false, err
+	}
+	choice, err := known(o.Choice, Need{Topic: NeedChoice})
+	if err != nil || choice.Image.ID != seen.Newest || len(NoImage(f, o)) > 0 {
+		return false, err
+	}
+	if seen.Newest == "" && slices.ContainsFunc(choice.PassedOver, func(p image.PassedOver) bool { return slices.Contains(rejected, p.ID) }) {
+		return false, nil // no run has yet seen whom the rejection keeps back
+	}
+	if o.Familiar == nil {
+		return false, &Need{Topic: NeedFamiliar, IDs: slice.Map(seen.Members, func(m journal.SeenMember) string { return m.InstanceID })}
+	}
+	return slice.All(seen.Members, func(m journal.SeenMember) bool {
+		in := o.Familiar[m.InstanceID]
+		return in.Alive() && in.AMI == m.AMI && (AttachmentProblem(in, m.VolumeIDs) == "" || skipped(f, m.Key))
+	}), nil
+}

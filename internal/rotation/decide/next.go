@@ -1,0 +1,162 @@
+package decide
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/rotatord/rotatord/internal/config"
+	"github.com/rotatord/rotatord/internal/inventory"
+	"github.com/rotatord/rotatord/internal/journal"
+	"github.com/rotatord/rotatord/internal/plain"
+)
+
+// Next decides what a run does now.
+func Next(f config.Fleet, s State, o Observed) Decision {
+	d := next(f, s, o)
+	if !s.Confirmed && (d.NeedsIntent() || d.Step == StepUndo) {
+		return Decision{Step: StepConfirm}
+	}
+	return d
+}
+
+func next(f config.Fleet, s State, o Observed) Decision {
+	switch {
+	case s.Failure != nil:
+		return afterFailure(f, s, o)
+	case !s.Admitted:
+		return Decision{Step: StepAdmit}
+	case s.Idle != nil && s.Idle.Outcome == journal.UpToDate && o.HasFleet():
+		return Decision{Step: StepIdle}
+	case s.Idle != nil:
+		return Decision{Step: StepQuit, Ending: *s.Idle} // a run that has not looked claims nothing of the members
+	case s.Proposes && !s.Cleared:
+		return Decision{Step: StepPreflight}
+	case s.Proposes:
+		return Decision{Step: StepPropose}
+	case !s.Looked:
+		return Decision{Step: StepLook}
+	case s.Setback != nil && s.Batch() == nil && wanted(f, s.Record, o).Equal(o.Values):
+		return Decision{Step: StepEnd, Ending: *s.Setback}
+	}
+	return onCourse(f, s, o)
+}
+
+// onCourse decides for an open rotation that has nothing to recover from.
+func onCourse(f config.Fleet, s State, o Observed) Decision {
+	if s.Batch() != nil {
+		return withinBatch(f, s, o)
+	}
+	return betweenBatches(f, s, o)
+}
+
+// Interruptible reports whether a signal would be answered during the step in progress.
+func Interruptible(f config.Fleet, s State, o Observed) bool {
+	if s.Record == nil {
+		return false
+	}
+	o.Stopping = true
+	step := onCourse(f, s, o).Step
+	return step == StepEnd || step == StepUndo
+}
+
+func end(outcome journal.Outcome, reason string) Decision {
+	return Decision{Step: StepEnd, Ending: Ending{Outcome: outcome, Reason: reason}}
+}
+
+func betweenBatches(f config.Fleet, s State, o Observed) Decision {
+	r := s.Record
+	want := wanted(f, r, o)
+	batches := Partition(f, s, o)
+	last, ends := lastDecision(f, r, o, len(batches) > 0)
+	stages := want.New != o.Values.New
+
+	switch {
+	case o.Stopping:
+		return end(journal.Interrupted, "stopped between batches")
+	case edited(r, o.Values) && last.Outcome == journal.Cancelled:
+		return last
+	case edited(r, o.Values):
+		return end(journal.Halted, editedReason(f, r, o.Values))
+	case !s.Cleared && r.Ending == nil && (!ends || stages || r.Batches == 0 && last.Outcome == journal.Limited):
+		return Decision{Step: StepPreflight}
+	case stages && (last.Outcome == journal.NeedsApproval || last.Outcome == journal.Paused):
+		return last // members added meanwhile must not get an AMI that nobody approved
+	case !want.Equal(o.Values):
+		return Decision{Step: StepWrite, Values: want}
+	case r.Unproven && last.Outcome != journal.Cancelled && (ends || r.Batches == 1):
+		// After the canary too: a fleet that cannot converge should find out on one member.
+		return Decision{Step: StepProve}
+	case ends:
+		return last
+	case !s.Gated:
+		return Decision{Step: StepGate}
+	}
+	return Decision{Step: StepBegin, Members: batches[0]}
+}
+
+// lastDecision says whether no further batch may start, and why.
+func lastDecision(f config.Fleet, r *journal.Rotation, o Observed, batchesLeft bool) (Decision, bool) {
+	left := len(Due(f, r, o.Fleet))
+	approval := f.Rollout.Approval
+	if r.Approved || r.Rollback {
+		approval = config.ApproveNever
+	}
+	switch {
+	case cancelled(r, o.Pending):
+		return end(journal.Cancelled, "cancelled by "+o.Pending.By), true
+	case r.Ending != nil:
+		return end(r.Ending.Outcome, r.Ending.Reason), true
+	case approval == config.ApproveStart && (left > 0 || o.Values.New != r.Target):
+		return end(journal.NeedsApproval, "the rotation needs approval before it starts"), true
+	case left == 0 && r.Rollback:
+		return end(journal.Reverted, ""), true
+	case left == 0:
+		return end(journal.Finished, ""), true
+	case o.Pending.Pause:
+		return end(journal.Paused, "paused by "+o.Pending.By), true
+	case !batchesLeft || r.Until != nil && r.Batches >= *r.Until:
+		return end(journal.Limited, fmt.Sprintf("stopped as asked, with %s pinned or behind", plain.Count(left, "member"))), true
+	case approval == config.ApproveCanary && r.Batches > 0:
+		return end(journal.NeedsApproval, "the canary is done, and the rest needs approval"), true
+	case !f.Calendar.Open(o.Now) && !r.Rollback && !r.Anytime:
+		return end(journal.OutsideWindow, "no batch may start now"), true
+	}
+	return Decision{}, false
+}
+
+func cancelled(r *journal.Rotation, p journal.PendingRequest) bool {
+	return p.Cancel && p.Rotation == r.ID
+}
+
+func withinBatch(f config.Fleet, s State, o Observed) Decision {
+	r, b := s.Record, s.Record.Batch
+	step := courseOf(b).after(b.Done, s.Prepared)
+	want := wanted(f, r, o)
+
+	switch {
+	case edited(r, o.Values) && b.Undo != "" && courseOf(b).reached(StepReinstate, step):
+		// Putting the originals back does not depend on tfvars.
+	case edited(r, o.Values) && (!b.Touched || !r.Written.Equal(want)):
+		// With members out of service and nothing to write, the batch goes on:
+		// the guard judges the edit like any other change.
+		return end(journal.Halted, editedReason(f, r, o.Values))
+	case o.Stopping && (step == StepHealth || step == StepBake):
+		return end(journal.Interrupted, "stopped while "+Describe(step)+"; every member has its instance and its volumes")
+	case o.Stopping && turnsBack(b, step, o.Fleet):
+		return Decision{Step: StepUndo, Ending: Ending{Reason: "interrupted before the stop"}}
+	case step == StepReinstate && !Parks(b):
+		// Service first: the pins may have to wait for a remote.
+	case !edited(r, o.Values) && !want.Equal(o.Values):
+		// Pinning an undone batch again is urgent even if it serves: until then a plain apply replaces it.
+		return Decision{Step: StepWrite, Values: want, Urgent: b.Touched || b.Undo != ""}
+	}
+	return Decision{Step: step}
+}
+
+// turnsBack reports whether an interrupted batch is quicker to undo than to
+// finish, which it is for as long as every original instance runs.
+func turnsBack(b *journal.Batch, step journal.Step, fleet inventory.Fleet) bool {
+	c := courseOf(b)
+	return b.Undo == "" && slices.Contains(c.steps, step) && c.reached(StepBeforeStop, step) &&
+		!slices.ContainsFunc(b.Moves, func(m journal.Move) bool { return fleet.Live[m.Original].Power != inventory.Running })
+}

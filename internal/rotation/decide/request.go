@@ -1,0 +1,101 @@
+package decide
+
+import (
+	"strconv"
+
+	"github.com/rotatord/rotatord/internal/guard"
+	"github.com/rotatord/rotatord/internal/image"
+	"github.com/rotatord/rotatord/internal/shell"
+)
+
+// Verb is what a run is asked to do.
+type Verb string
+
+const (
+	// Now starts a rotation or continues one, unless it waits for a person.
+	Now Verb = "now"
+	// Tick is a scheduled Now. When the last run left nobody behind and there
+	// is no new image, it does not start Terraform.
+	Tick Verb = "tick"
+	// Continue goes on with a rotation that was interrupted or waits for a window, and starts none.
+	Continue Verb = "continue"
+	// Resume lifts a pause or a halt, gives approval, and goes on.
+	Resume Verb = "resume"
+	// Rollback returns the members of the open or the last rotation to their old AMIs.
+	Rollback Verb = "rollback"
+	// Cancel ends the open rotation between batches, and keeps the pins.
+	Cancel Verb = "cancel"
+)
+
+// Request is one run's task.
+type Request struct {
+	Verb    Verb     `json:"verb"`
+	AMI     string   `json:"ami,omitempty"`
+	Batches *int     `json:"batches,omitempty"` // nil: all
+	Members []string `json:"members,omitempty"`
+	// Anytime overrides maintenance windows and freezes, for an urgent patch.
+	Anytime bool `json:"anytime,omitempty"`
+	// By names who asked. Only a daemon's own runs are not a person's.
+	By string `json:"by,omitempty"`
+
+	// Confirm, if set, is asked before the first change.
+	Confirm func(Preview) bool `json:"-"`
+	// Stop, once closed, ends the run at the next point where every member has
+	// its instance and its volumes. Ending the run's context ends it at once.
+	Stop <-chan struct{} `json:"-"`
+}
+
+// Preview is what a run would do.
+type Preview struct {
+	Fleet      string             `json:"fleet"`
+	Strategy   string             `json:"strategy"`
+	Target     image.Image        `json:"target"`
+	PassedOver []image.PassedOver `json:"passed_over,omitempty"`
+	// Rotation is the id of the open rotation that the run would continue.
+	Rotation string `json:"rotation,omitempty"`
+	Back     bool   `json:"back,omitempty"`
+	// Mend says that the one batch brings back members that are down.
+	Mend    bool              `json:"mend,omitempty"`
+	Batches [][]PlannedMember `json:"batches"`
+	// Left lists the members that are behind, and that this run would leave so.
+	Left       []string        `json:"left,omitempty"`
+	Dependents []guard.Change  `json:"dependents"`
+	Pending    []guard.Change  `json:"pending"`
+	Findings   []guard.Finding `json:"findings"`
+}
+
+// PlannedMember is a member in a Preview.
+type PlannedMember struct {
+	Key        string   `json:"key"`
+	InstanceID string   `json:"instance_id"`
+	Zone       string   `json:"zone"`
+	FromAMI    string   `json:"from_ami"`
+	ToAMI      string   `json:"to_ami"`
+	VolumeIDs  []string `json:"volume_ids"`
+}
+
+// UsageError is a request that names something that does not exist.
+type UsageError struct{ Problem string }
+
+func (e *UsageError) Error() string { return e.Problem }
+
+// Command writes a request for a fleet as it is typed.
+func (req Request) Command(fleet string) string {
+	words := []string{"rotate", string(req.Verb), fleet}
+	if req.AMI != "" {
+		words = append(words, "--ami", req.AMI)
+	}
+	for _, key := range req.Members {
+		words = append(words, "--member", key)
+	}
+	if req.Batches != nil {
+		words = append(words, "--batches", strconv.Itoa(*req.Batches))
+	}
+	if req.Anytime {
+		words = append(words, "--anytime")
+	}
+	return shell.Line(words...)
+}
+
+// Command writes the request that is nothing but this verb.
+func (v Verb) Command(fleet string) string { return Request{Verb: v}.Command(fleet) }

@@ -1,0 +1,118 @@
+package decide
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/rotatord/rotatord/internal/config"
+	"github.com/rotatord/rotatord/internal/guard"
+	"github.com/rotatord/rotatord/internal/image"
+	"github.com/rotatord/rotatord/internal/journal"
+	"github.com/rotatord/rotatord/internal/plain"
+	"github.com/rotatord/rotatord/internal/slice"
+)
+
+// openRollback makes the rotation that takes members off the open or the last
+// target. An open rotation hands it its batch in flight, to be undone.
+func (a *admission) openRollback() error {
+	f, o, open, req := a.f, a.o, a.s.Record, a.s.Request
+	if open != nil && open.Rollback {
+		req.Verb = Resume
+		a.learn(Granted(req))
+		return a.reopen()
+	}
+	history, err := known(o.History, Need{Topic: NeedHistory})
+	if err != nil {
+		return err
+	} else if history.Damage != nil {
+		return history.Damage
+	}
+	entries, reason := slices.Clip(history.Entries), "rolled back by "+req.By
+	if open != nil {
+		entries = append(entries, Entry(open, Ending{Outcome: journal.Cancelled, Reason: reason}, o.Now))
+	}
+	last, origins := lastMove(entries)
+	rollback := draft(a.s, o, journal.Rotation{Target: last.Target, Previous: last.Previous, Rollback: true, From: origins})
+	switch {
+	case last.ID == "":
+		a.learn(idle{Outcome: journal.UpToDate, Reason: "the history has no rotation to roll back"})
+		return nil
+	case open != nil:
+		a.learn(tookOver{rollback, last})
+		a.inherit(reason)
+	case len(Due(f, rollback, o.Fleet)) == 0 && o.Values.New != last.Target:
+		a.learn(idle{Outcome: journal.UpToDate, Reason: "no member that was rotated to " + last.Target + " still runs it"})
+		return nil
+	default:
+		a.learn(drafted{rollback})
+	}
+
+	r, needed := a.s.Record, map[string]string{}
+	for _, m := range Due(f, r, o.Fleet) {
+		needed[m.Key] = r.From[m.Key]
+	}
+	maps.Copy(needed, Relaunched(r.Batch, o.Fleet))
+	return launchable(f, a.s, o, needed)
+}
+
+// inherit decides what becomes of the batch that a rollback has taken over.
+func (a *admission) inherit(reason string) {
+	if harmless(a.f, a.s.Record, a.o) {
+		a.learn(accepted(a.o.Values))
+	}
+	switch b := a.s.Batch(); {
+	case b == nil || b.Undo != "":
+	case courseOf(b).reached(b.Done, StepBake):
+		a.learn(joinsRollback{}) // the originals may be gone already
+	default:
+		a.learn(Turned{Ending{Reason: reason}, a.o.Now})
+	}
+}
+
+// lastMove returns the last rotation, and the AMI that each member came to its target from.
+func lastMove(history []journal.Entry) (last journal.Entry, origins map[string]string) {
+	origins = map[string]string{}
+	// One move to a target can take several rotations, if some were cancelled.
+	for _, e := range slices.Backward(history) {
+		switch {
+		case e.Outcome == journal.Salvaged:
+			continue
+		case last.ID == "":
+			last = e
+		case e.Target != last.Target:
+			return last, origins
+		}
+		for _, m := range e.Rotated {
+			if m.ToAMI == last.Target && origins[m.Key] == "" {
+				origins[m.Key] = m.FromAMI
+			}
+		}
+	}
+	return last, origins
+}
+
+// launchable refuses a rollback to images that are gone. Terraform would find
+// that out only after it has destroyed the member.
+func launchable(f config.Fleet, s State, o Observed, amis map[string]string) error {
+	if err := o.needImages(slices.Collect(maps.Values(amis))...); err != nil {
+		return err
+	}
+	keys := slice.Filter(sortedKeys(amis), func(key string) bool { return o.Images[amis[key]].State != image.Available })
+	if len(keys) == 0 {
+		return nil
+	}
+	fix := "Move to another image instead, with its id for ID: `rotate now %[1]s --ami ID`"
+	switch b := s.Batch(); {
+	case !intact(b, o.Fleet) && slices.ContainsFunc(Arriving(b, o.Fleet), func(m BatchMember) bool { return !m.Instance.Alive() }):
+		fix = "Go forward with `rotate resume %[1]s`. If the target cannot be launched either, give the absent member another AMI in tfvars, " +
+			"apply a saved plan that makes only that member, and run `rotate cancel %[1]s`"
+	case s.Opened || s.Superseded != nil:
+		fix = "End the rotation with `rotate cancel %[1]s`, and move to another image, with its id for ID: `rotate now %[1]s --ami ID`; name each member that is sick with --member"
+	}
+	return Refusal{{
+		Name:  guard.RollbackImpossible,
+		Cause: fmt.Sprintf("%s ran %s, which can no longer be launched", plain.List(keys), plain.List(slice.Distinct(slice.Map(keys, func(key string) string { return amis[key] })))),
+		Fix:   fmt.Sprintf(fix, f.Name),
+	}}
+}

@@ -1,0 +1,122 @@
+package decide
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/rotatord/rotatord/internal/config"
+	"github.com/rotatord/rotatord/internal/journal"
+)
+
+// A strategy is how a batch gives its members new instances, and how it goes back.
+type strategy struct {
+	forward course
+	// undo is for a batch that has taken a member out of service, and withdraw for one that has not.
+	undo, withdraw course
+	// unpinsAfter is the step that must be done before tfvars may name the new AMI, if any.
+	unpinsAfter journal.Step
+	// parks says that an original lives on beside its new instance, at another address.
+	parks bool
+}
+
+// A course is the order of a batch's steps.
+type course struct {
+	steps []journal.Step
+	// What prepare establishes (a saved plan, the fleet's health) does not
+	// outlive the process. Until commit is done, a new run goes back to it.
+	prepare, commit journal.Step
+}
+
+var strategies = map[config.Strategy]strategy{
+	config.Replace: {
+		// The plan comes before the stop: a refusal then costs no downtime, and a
+		// stopped instance can plan differently.
+		forward: course{
+			steps: []journal.Step{
+				StepPlan, StepRecheck, StepDrain, StepBeforeStop, StepRelease, StepApply,
+				StepJoin, StepAfterAttach, StepHealth, StepAfterHealthy, StepBake, StepSweep,
+			},
+			prepare: StepPlan, commit: StepApply,
+		},
+		// Originals that still exist come back first, as that needs no Terraform.
+		// The others are replaced toward their old AMI.
+		undo: course{
+			steps: []journal.Step{
+				StepReinstate, StepPlan, StepDrain, StepBeforeStop, StepRelease, StepApply,
+				StepJoin, StepAfterAttach, StepHealth, StepAfterHealthy, StepSweep,
+			},
+			prepare: StepPlan, commit: StepApply,
+		},
+		withdraw: course{steps: []journal.Step{StepSweep}},
+	},
+	config.Surge: {
+		// Traffic returns, and after_attach may mount the data, without waiting for Terraform.
+		forward: course{
+			steps: []journal.Step{
+				StepRehearse, StepPark, StepLaunch, StepRecheck, StepDrain, StepBeforeStop, StepCutover, StepJoin,
+				StepAfterAttach, StepReconcile, StepHealth, StepAfterHealthy, StepBake, StepRetire, StepSweep,
+			},
+			prepare: StepRecheck, commit: StepCutover,
+		},
+		// Once unparked, a surge is like any batch, and goes on as a replacement's undo.
+		undo:     course{steps: []journal.Step{StepDrain, StepBeforeStop, StepReinstate, StepUnpark}},
+		withdraw: course{steps: []journal.Step{StepUnpark}},
+		// Any sooner, and a plain apply would replace the original.
+		unpinsAfter: StepPark,
+		parks:       true,
+	},
+}
+
+func strategyOf(b *journal.Batch) strategy { return strategies[config.Strategy(b.Strategy)] }
+
+// Parks reports whether a batch keeps its originals beside their new instances.
+func Parks(b *journal.Batch) bool { return strategyOf(b).parks }
+
+func courseOf(b *journal.Batch) course {
+	switch s := strategyOf(b); {
+	case b.Undo == "":
+		return s.forward
+	case b.Touched:
+		return s.undo
+	default:
+		return s.withdraw
+	}
+}
+
+// after returns the step that follows done, which is empty at the start.
+func (c course) after(done journal.Step, prepared bool) journal.Step {
+	if !prepared && c.reached(done, c.prepare) && !c.reached(done, c.commit) {
+		return c.prepare
+	}
+	if next := slices.Index(c.steps, done) + 1; next < len(c.steps) {
+		return c.steps[next]
+	}
+	return StepFinish
+}
+
+// reached reports whether step is mark or comes after it.
+func (c course) reached(step, mark journal.Step) bool {
+	at := slices.Index(c.steps, mark)
+	return at >= 0 && slices.Index(c.steps, step) >= at
+}
+
+// Validate refuses a record whose batch this version would not know how to go on with.
+func Validate(r *journal.Rotation) error {
+	if r == nil || r.Batch == nil {
+		return nil
+	}
+	unknown := func(what, name string) error {
+		return fmt.Errorf("the batch in flight of rotation %s has the %s %q, which this version of rotatord does not know; "+
+			"finish the rotation with the version that began it", r.ID, what, name)
+	}
+	s, ok := strategies[config.Strategy(r.Batch.Strategy)]
+	if !ok {
+		return unknown("strategy", r.Batch.Strategy)
+	}
+	for _, step := range []journal.Step{r.Batch.Doing, r.Batch.Done} {
+		if step != "" && !slices.Contains(slices.Concat(s.forward.steps, s.undo.steps), step) {
+			return unknown("step", string(step))
+		}
+	}
+	return nil
+}

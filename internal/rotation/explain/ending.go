@@ -1,0 +1,98 @@
+package explain
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/rotatord/rotatord/internal/event"
+	"github.com/rotatord/rotatord/internal/inventory"
+	"github.com/rotatord/rotatord/internal/journal"
+	"github.com/rotatord/rotatord/internal/plain"
+	"github.com/rotatord/rotatord/internal/rotation/decide"
+	"github.com/rotatord/rotatord/internal/slice"
+)
+
+// EndsBadly reports whether the end of a run has to say where every member and volume is.
+func (r Run) EndsBadly() bool {
+	outcome := r.Ended.Outcome
+	return r.Record != nil && (outcome == journal.Halted || outcome == journal.RolledBack ||
+		outcome == journal.Failed && r.Opened || outcome == journal.Interrupted && r.Batch() != nil)
+}
+
+// EndedEvent returns the event that closes a run.
+func (r Run) EndedEvent(situation []string) event.Event {
+	e, end := r.Event(event.Ended), r.Ended
+	e.Outcome, e.Message, e.Findings, e.Situation, e.Next = end.Outcome, end.Reason, end.Findings, slices.Concat(end.Situation, situation), end.Next
+	if end.Outcome == journal.RolledBack {
+		r.tellOfRejection(&e)
+	}
+	var open *journal.Rotation
+	if r.Opened && !r.LastSeen.Settled {
+		open = r.Record
+	}
+	// A fleet that waits with no rotation open has nothing to resume.
+	if e.Next == "" && (end.Outcome != journal.AwaitsPerson || open != nil) {
+		e.Next = nextCommand(r.Fleet.Name, end.Outcome, r.Request, open)
+	}
+	if end.Outcome == journal.OutsideWindow {
+		if opens := r.Fleet.Calendar.NextOpen(e.Time); !opens.IsZero() {
+			e.Message += "; the next window opens at " + opens.Format("2006-01-02 15:04 MST")
+		}
+	}
+	if r.Record != nil && r.Opened {
+		e.Members, e.Took = r.Record.Rotated, e.Time.Sub(r.Record.Started)
+	}
+	return e
+}
+
+// tellOfRejection says who is left on the image that a batch has failed on.
+func (r Run) tellOfRejection(e *event.Event) {
+	target := r.Record.Target
+	e.Situation = append(e.Situation, fmt.Sprintf("%s is rejected: publish a better image, or if it was not at fault, run `%s`",
+		target, decide.Request{Verb: decide.Now, AMI: target}.Command(r.Fleet.Name)))
+	if left := slice.Filter(r.Seen.Fleet.Members, func(m inventory.Member) bool { return m.Instance.AMI == target }); len(left) > 0 {
+		e.Situation = append(e.Situation, "still on that image: "+plain.List(slice.Map(left, func(m inventory.Member) string { return m.Key })))
+	}
+	if slices.ContainsFunc(r.Record.Rotated, func(m journal.Rotated) bool { return m.ToAMI == target }) {
+		e.Next = decide.Rollback.Command(r.Fleet.Name)
+	}
+}
+
+// nextCommand returns what a person would run after an outcome. Where that is
+// to try again, it asks for what was asked and no more: a plain `rotate now`
+// would lift a limit, go to another image, or go forward after a rollback.
+func nextCommand(fleet string, outcome journal.Outcome, req decide.Request, open *journal.Rotation) string {
+	if open != nil {
+		req.AMI, req.Anytime, req.Batches = "", open.Anytime, nil
+		if len(open.Only) > 0 {
+			req.Members = open.Only
+		}
+		if open.Until != nil {
+			req.Batches = new(max(*open.Until-open.Batches, 0))
+		}
+		if open.Rollback && req.Verb != decide.Cancel {
+			req.Verb = decide.Rollback
+		}
+	}
+	forward := req.Verb != decide.Rollback && req.Verb != decide.Cancel
+	switch outcome {
+	case journal.Halted, journal.AwaitsPerson, journal.Paused, journal.NeedsApproval:
+		return decide.Resume.Command(fleet)
+	case journal.Limited, journal.Staged:
+		return decide.Request{Verb: decide.Now, AMI: req.AMI}.Command(fleet)
+	case journal.Interrupted, journal.Failed, journal.InReview, journal.OutsideWindow:
+		if !forward || req.Verb == decide.Resume {
+			return req.Verb.Command(fleet)
+		}
+		req.Verb = decide.Now
+		return req.Command(fleet)
+	case journal.Refused:
+		if req.Verb, req.Anytime = "plan", false; forward {
+			return req.Command(fleet)
+		}
+		return "rotatord status " + fleet
+	case journal.RolledBack:
+		return "rotatord status " + fleet
+	}
+	return ""
+}

@@ -1,0 +1,135 @@
+package explain
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/rotatord/rotatord/internal/image"
+	"github.com/rotatord/rotatord/internal/inventory"
+	"github.com/rotatord/rotatord/internal/journal"
+	"github.com/rotatord/rotatord/internal/plain"
+	"github.com/rotatord/rotatord/internal/rotation/decide"
+	"github.com/rotatord/rotatord/internal/slice"
+)
+
+// Status is a fleet as it is now.
+type Status struct {
+	Fleet   string                `json:"fleet"`
+	Target  image.Image           `json:"target"` // of the open rotation, or else the newest that qualifies
+	Members []decide.MemberStatus `json:"members"`
+	// Rotation is the open rotation, if there is one.
+	Rotation *Progress           `json:"rotation,omitempty"`
+	Paused   bool                `json:"paused"`
+	Rejected []journal.Rejection `json:"rejected,omitempty"`
+	// Problems says, a sentence each, what is wrong that no rotation will put right by itself.
+	Problems []string `json:"problems,omitempty"`
+	// Next is the command that a person would run next.
+	Next string `json:"next,omitempty"`
+}
+
+// Progress is how far an open rotation has come.
+type Progress struct {
+	ID      string        `json:"id"`
+	By      string        `json:"by"`
+	Back    bool          `json:"back,omitempty"`
+	Rotated []string      `json:"rotated"`
+	Batch   []string      `json:"batch,omitempty"` // the keys in flight
+	Step    journal.Step  `json:"step,omitempty"`
+	Hold    *journal.Hold `json:"hold,omitempty"`
+}
+
+// Sound reports whether every member is there and runs what it should.
+func (s Status) Sound() bool {
+	return len(s.Problems) == 0 && (s.Rotation == nil || len(s.Rotation.Batch) == 0) &&
+		!slices.ContainsFunc(s.Members, func(m decide.MemberStatus) bool { return m.Behind || m.State != string(inventory.Running) })
+}
+
+// Status words a survey. Its terraform says what a person would type to run Terraform.
+func (r Run) Status(v decide.Survey, terraform func(args ...string) string) Status {
+	status := Status{
+		Fleet: r.Fleet.Name, Target: r.Target, Paused: r.Seen.Pending.Pause, Rejected: v.Rejections, Members: v.Members,
+		Problems: r.problems(v), Next: r.mostUrgent(v, terraform),
+	}
+	if rot := r.Record; r.Opened {
+		status.Rotation = &Progress{ID: rot.ID, By: rot.By, Back: rot.Rollback, Hold: rot.Hold, Rotated: slice.Map(rot.Rotated, func(m journal.Rotated) string { return m.Key })}
+		if b := rot.Batch; b != nil {
+			status.Rotation.Step, status.Rotation.Batch = b.Doing, decide.BatchKeys(b)
+		}
+	}
+	return status
+}
+
+func (r Run) problems(v decide.Survey) (all []string) {
+	if v.LostJournal != "" {
+		all = append(all, v.LostJournal+", so nothing records a batch that may be in flight")
+	}
+	for _, f := range decide.NoImage(r.Fleet, r.Seen) {
+		all = append(all, f.Cause)
+	}
+	// Each function words a member's problem, and members with the same words share a sentence.
+	for _, problem := range []func(decide.MemberStatus) string{
+		func(m decide.MemberStatus) string { return plain.When(m.Down != "", "down, as "+m.Down) },
+		func(m decide.MemberStatus) string {
+			_, rejected := v.Rejection(m.AMI.ID)
+			return plain.When(m.OnRejected, "on "+m.AMI.ID+", which "+cmp.Or(plain.When(rejected, "was rejected"), "is listed in image.deny"))
+		},
+		func(m decide.MemberStatus) string {
+			return plain.When(m.Lacks != "", "without the patches of "+m.Lacks+", which was rejected, until a newer image is published")
+		},
+		func(m decide.MemberStatus) string {
+			return plain.When(m.Tainted, "tainted, and so replaced by the next plain apply")
+		},
+		func(m decide.MemberStatus) string {
+			return plain.When(m.Skipped && m.Behind && !m.OnRejected && m.Lacks == "", "behind, and kept so by rollout.skip")
+		},
+	} {
+		affected := slice.Filter(v.Members, func(m decide.MemberStatus) bool { return problem(m) != "" })
+		for _, words := range slice.Distinct(slice.Map(affected, problem)) {
+			keys := decide.KeysWhere(affected, func(m decide.MemberStatus) bool { return problem(m) == words })
+			all = append(all, fmt.Sprintf("%s %s %s", plain.List(keys), cmp.Or(plain.When(len(keys) == 1, "is"), "are"), words))
+		}
+	}
+	return all
+}
+
+// mostUrgent returns the command for what is most urgent.
+func (r Run) mostUrgent(v decide.Survey, terraform func(args ...string) string) string {
+	fleet := r.Fleet.Name
+	members := slice.Filter(v.Members, func(m decide.MemberStatus) bool { return !m.Skipped })
+	down := decide.KeysWhere(members, func(m decide.MemberStatus) bool { return m.Down != "" })
+	tainted := slices.IndexFunc(members, func(m decide.MemberStatus) bool { return m.Tainted })
+	switch {
+	case r.Opened && r.Record.Hold != nil:
+		return nextCommand(fleet, r.Record.Hold.Outcome, decide.Request{Verb: decide.Continue}, r.Record)
+	case r.Opened:
+		return nextCommand(fleet, journal.Interrupted, decide.Request{Verb: decide.Continue}, r.Record)
+	case r.Seen.Pending.Pause && slices.ContainsFunc(members, func(m decide.MemberStatus) bool { return m.Down != "" || m.Behind && !m.OnRejected && m.Lacks == "" }):
+		return decide.Resume.Command(fleet)
+	case v.LostJournal != "":
+		return decide.Now.Command(fleet)
+	case len(down) > 0:
+		return decide.Request{Verb: decide.Now, Members: down}.Command(fleet)
+	case tainted >= 0:
+		return terraform("untaint", members[tainted].Address)
+	case slices.ContainsFunc(v.Everyone, func(m inventory.Member) bool {
+		return decide.Behind(r.Record, m) && !slices.Contains(r.Fleet.Rollout.Skip, m.Key)
+	}):
+		return decide.Now.Command(fleet)
+	}
+	return r.offRejected(v, slice.Filter(members, func(m decide.MemberStatus) bool { return m.OnRejected }))
+}
+
+// offRejected returns the command that takes some members off a rejected image, if one can.
+func (r Run) offRejected(v decide.Survey, members []decide.MemberStatus) string {
+	usable := func(ami string) bool { return r.Seen.Images[ami].State == image.Available && !v.Barred(r.Fleet, ami) }
+	ami := cmp.Or(r.Target.ID, plain.When(usable(r.Seen.Values.New), r.Seen.Values.New))
+	switch {
+	case len(members) == 0:
+	case slice.All(members, func(m decide.MemberStatus) bool { return m.AMI.ID == v.Last.Target && usable(v.Origins[m.Key]) }):
+		return decide.Rollback.Command(r.Fleet.Name)
+	case ami != "":
+		return decide.Request{Verb: decide.Now, AMI: ami, Members: slice.Map(members, func(m decide.MemberStatus) string { return m.Key })}.Command(r.Fleet.Name)
+	}
+	return ""
+}

@@ -1,0 +1,114 @@
+package step
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/rotatord/rotatord/internal/inventory"
+	"github.com/rotatord/rotatord/internal/rotation/decide"
+	"github.com/rotatord/rotatord/internal/rotation/port"
+	"github.com/rotatord/rotatord/internal/slice"
+)
+
+// snapshotPatience is how long to wait for somebody else's snapshot, with every member in service.
+const snapshotPatience = time.Hour
+
+// awaitSnapshotRoom waits until EC2 would take a snapshot of each volume. It
+// allows five at once, and of an st1 or sc1 volume only one.
+func awaitSnapshotRoom(ctx context.Context, t *turn, volumeIDs []string) error {
+	if !t.Fleet.Rollout.Snapshot || len(volumeIDs) == 0 {
+		return nil
+	}
+	err := await(ctx, t, snapshotPatience, func() (string, error) {
+		pending, err := t.Cloud.SnapshotsInTheWay(ctx, volumeIDs)
+		return waitFor(pending, "to complete, as EC2 takes no further snapshot until then"), err
+	})
+	if f, ok := errors.AsType[fault](err); ok && f.kind == decide.NeedsPerson {
+		return persistent(err) // it ends by itself
+	}
+	return err
+}
+
+// snapshot captures the volumes of stopped originals. The captured moment is
+// that of the call, so nothing waits for the copy.
+func snapshot(ctx context.Context, t *turn, stopped []decide.BatchMember) error {
+	if !t.Fleet.Rollout.Snapshot || t.batch().Undo != "" {
+		return nil
+	}
+	// A member that has served again since an undone attempt needs a new set.
+	id := t.s.Record.ID
+	if t.s.Record.Undone > 0 {
+		id = fmt.Sprintf("%s-%d", id, t.s.Record.Undone+1)
+	}
+	var calls []func() error
+	for _, m := range stopped {
+		if m.Instance.ID != m.Original || len(m.Volumes) == 0 {
+			continue
+		}
+		calls = append(calls, func() error {
+			if err := t.Cloud.Snapshot(ctx, port.SnapshotSet{Fleet: t.Fleet.Name, Member: m.Key, Rotation: id}, m.Volumes); err != nil {
+				return fmt.Errorf("taking snapshots of %s: %w", m.Key, err)
+			}
+			return nil
+		})
+	}
+	return t.together(callsAtOnce, calls)
+}
+
+// prune deletes old snapshot sets. It only warns: the rotation has succeeded.
+func prune(ctx context.Context, t *turn) {
+	if !t.Fleet.Rollout.Snapshot {
+		return
+	}
+	var volumes []string
+	for _, m := range t.seen.Fleet.Members {
+		volumes = append(volumes, inventory.VolumeIDs(m.Attachments)...)
+	}
+	snapshots, err := t.Cloud.Snapshots(ctx, t.Fleet.Name, volumes)
+	if err != nil {
+		t.warn(fmt.Sprintf("old snapshots were kept, as they could not be listed: %v", err))
+		return
+	}
+	for _, id := range expired(snapshots, t.Fleet.Rollout.KeepSnapshots) {
+		if err := t.Cloud.DeleteSnapshot(ctx, id); err != nil {
+			t.warn(fmt.Sprintf("old snapshot %s was kept: %v", id, err))
+		}
+	}
+}
+
+// expired returns the snapshots older than each member's newest sets. A set
+// with a failed snapshot does not count, and neither may a member be left with
+// only sets that could still fail.
+func expired(snapshots []port.Snapshot, keep int) []string {
+	newestFirst := slices.SortedFunc(slices.Values(snapshots), func(a, b port.Snapshot) int {
+		return cmp.Or(b.Started.Compare(a.Started), cmp.Compare(b.Set.Rotation, a.Set.Rotation), cmp.Compare(a.ID, b.ID))
+	})
+	var order []port.SnapshotSet
+	sets := map[port.SnapshotSet][]port.Snapshot{}
+	for _, s := range newestFirst {
+		if sets[s.Set] == nil {
+			order = append(order, s.Set)
+		}
+		sets[s.Set] = append(sets[s.Set], s)
+	}
+
+	var ids []string
+	kept, safe := map[string]int{}, map[string]bool{}
+	for _, set := range order {
+		has := func(state string) bool {
+			return slices.ContainsFunc(sets[set], func(s port.Snapshot) bool { return s.State == state })
+		}
+		switch {
+		case kept[set.Member] >= keep && safe[set.Member]:
+			ids = append(ids, slice.Map(sets[set], func(s port.Snapshot) string { return s.ID })...)
+		case !has("error"):
+			kept[set.Member]++
+			safe[set.Member] = safe[set.Member] || !has("pending")
+		}
+	}
+	return ids
+}

@@ -1,0 +1,171 @@
+package step
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/rotatord/rotatord/internal/config"
+	"github.com/rotatord/rotatord/internal/inventory"
+	"github.com/rotatord/rotatord/internal/plain"
+	"github.com/rotatord/rotatord/internal/rotation/decide"
+	"github.com/rotatord/rotatord/internal/slice"
+)
+
+const (
+	// rotatord never forces a stop. EC2 does, after a few minutes, so this is only for one that hangs.
+	powerTimeout  = 15 * time.Minute
+	volumeTimeout = 5 * time.Minute
+)
+
+// release stops the leaving instances and takes their data volumes off them.
+// Doing this before any apply makes the detach clean whatever flags the
+// attachment has, and leaves Terraform an instance that has nothing to lose.
+func release(ctx context.Context, t *turn) error {
+	from := t.leaving()
+	if len(from) == 0 {
+		return nil
+	}
+	starting := slice.Filter(from, func(m decide.BatchMember) bool { return m.Instance.Power == inventory.Pending })
+	if err := awaitPower(ctx, t, instanceIDs(starting), inventory.Running); err != nil {
+		return err
+	}
+	t.learn(decide.Stopping{Members: from, At: t.Clock.Now()})
+	// Also those that look stopped: what EC2 showed may be behind.
+	if err := stop(ctx, t, instanceIDs(from)); err != nil {
+		return err
+	}
+	if err := snapshot(ctx, t, from); err != nil {
+		return err
+	}
+	return detach(ctx, t, instanceIDs(from))
+}
+
+// detach takes the batch's volumes off some stopped instances.
+func detach(ctx context.Context, t *turn, stopped []string) error {
+	asked := map[string]bool{}
+	return await(ctx, t, volumeTimeout, func() (string, error) {
+		volumes, err := t.Cloud.Volumes(ctx, decide.VolumesOf(t.batch()))
+		if err != nil {
+			return "", err
+		}
+		var pending []string
+		var calls []func() error
+		for _, v := range volumes {
+			for _, holder := range v.Holders {
+				if !slices.Contains(stopped, holder.InstanceID) {
+					continue
+				}
+				pending = append(pending, v.ID)
+				if holder.Status == inventory.Attached && !asked[v.ID] {
+					asked[v.ID] = true
+					calls = append(calls, func() error { return t.Cloud.Detach(ctx, v.ID, holder.InstanceID) })
+				}
+			}
+		}
+		return waitFor(pending, "to detach"), t.together(callsAtOnce, calls)
+	})
+}
+
+// attach gives each instance its member's volumes, as soon as they are free.
+func attach(ctx context.Context, t *turn, to []decide.BatchMember) error {
+	asked := map[string]time.Time{}
+	return await(ctx, t, volumeTimeout, func() (string, error) {
+		volumes, err := t.Cloud.Volumes(ctx, decide.VolumesOf(t.batch()))
+		if err != nil {
+			return "", err
+		}
+		byID := slice.Index(volumes, func(v inventory.Volume) string { return v.ID })
+		var pending []string
+		var calls []func() error
+		for _, m := range to {
+			before := len(pending)
+			for _, a := range m.Volumes {
+				v, known := byID[a.VolumeID]
+				if slices.Contains(v.Holders, inventory.Holder{InstanceID: m.Instance.ID, Status: inventory.Attached}) {
+					continue
+				}
+				pending = append(pending, a.VolumeID)
+				switch at, wasAsked := asked[v.ID]; {
+				case !known || len(v.Holders) > 0:
+				case !wasAsked:
+					asked[v.ID] = t.Clock.Now()
+					calls = append(calls, func() error { return t.Cloud.Attach(ctx, a.VolumeID, m.Instance.ID, a.Device) })
+				case t.Clock.Now().Sub(at) > 2*propagation: // the call itself may have waited for EC2
+					return "", needsPerson(fmt.Errorf("EC2 took the request to attach %s to %s, and then dropped it; %s", v.ID, m.Instance.ID, keyHint))
+				}
+			}
+			if len(pending) == before {
+				t.learn(decide.Attached{Key: m.Key, At: t.Clock.Now()})
+			}
+		}
+		return waitFor(pending, "to attach"), t.together(callsAtOnce, calls)
+	})
+}
+
+// reinstate puts the originals that still exist back in service.
+func reinstate(ctx context.Context, t *turn) error {
+	if decide.Parks(t.batch()) {
+		if err := release(ctx, t); err != nil {
+			return err
+		}
+	}
+	originals := decide.Returning(t.Fleet, t.batch(), t.seen.Fleet)
+	if len(originals) == 0 {
+		return nil
+	}
+	ids := instanceIDs(originals)
+	// EC2 cannot take back a stop, and may not be showing it yet.
+	if err := awaitPower(ctx, t, ids, inventory.Stopped, inventory.Running); err != nil {
+		return err
+	}
+	// The volumes come first, so that the instance boots with them.
+	if err := attach(ctx, t, originals); err != nil {
+		return err
+	}
+	if err := t.Cloud.Start(ctx, ids); err != nil {
+		return fmt.Errorf("starting %s: %w", plain.List(ids), err)
+	}
+	if err := awaitPower(ctx, t, ids, inventory.Running); err != nil {
+		return err
+	}
+	if err := register(ctx, t, originals); err != nil {
+		return err
+	}
+	// The hook may be what mounts the data, so it does not wait for Terraform.
+	if err := hook(ctx, t, config.AfterAttach, decide.Restarted(originals)); err != nil {
+		return err
+	}
+	t.learn(decide.Reinstated(originals))
+	return nil
+}
+
+// join waits until each member runs with its volumes, and only then returns it
+// to its target groups, those that Terraform does not manage too.
+func join(ctx context.Context, t *turn) error {
+	members := t.arriving()
+	err := await(ctx, t, volumeTimeout, func() (string, error) {
+		live, err := describe(ctx, t, instanceIDs(members))
+		if err != nil {
+			return "", err
+		}
+		var pending []string
+		for _, m := range members {
+			in := live[m.Instance.ID]
+			switch problem := decide.AttachmentProblem(in, m.Volumes.IDs()); {
+			case problem == "":
+				t.learn(decide.Attached{Key: m.Key, At: t.Clock.Now()})
+			case !in.Alive():
+				return "", badImage(fmt.Errorf("%s: %s", m.Key, problem))
+			default:
+				pending = append(pending, fmt.Sprintf("%s (%s)", m.Key, problem))
+			}
+		}
+		return plain.List(pending), nil
+	})
+	if err != nil {
+		return err
+	}
+	return register(ctx, t, members)
+}
