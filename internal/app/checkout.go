@@ -147,9 +147,9 @@ func (t initialised) State(ctx context.Context) (inventory.State, error) {
 	return t.Terraform.State(ctx)
 }
 
-func (t initialised) Plan(ctx context.Context, req port.PlanRequest) (port.SavedPlan, error) {
+func (t initialised) Plan(ctx context.Context, req port.PlanRequest) (guard.Plan, error) {
 	if err := t.checkout.settle(ctx); err != nil {
-		return port.SavedPlan{}, err
+		return guard.Plan{}, err
 	}
 	return t.Terraform.Plan(ctx, req)
 }

@@ -94,6 +94,20 @@ func Targeted(s Scope, plan Plan) []Finding {
 	return v.Findings
 }
 
+// Approved is a plan that may be applied. Only Approve makes one, and Terraform applies nothing else.
+type Approved struct{ plan Plan }
+
+// Plan returns the plan that was approved.
+func (a Approved) Plan() Plan { return a.plan }
+
+// Approve lets a plan be applied if nothing in it is wrong, or somebody else's.
+func Approve(s Scope, plan Plan) (Approved, []Finding) {
+	if findings := Targeted(s, plan); len(findings) > 0 {
+		return Approved{}, findings
+	}
+	return Approved{plan}, nil
+}
+
 // Convergence judges a full plan made between batches. Its findings are what
 // the rotation has left undone, and anything else is pending.
 func Convergence(s Scope, plan Plan) Verdict {

@@ -18,6 +18,8 @@ type Plan struct {
 	Deferred []string
 	// Variables holds the values of the root variables, as the plan writes them.
 	Variables Secret
+	// Handle is how the Terraform that saved the plan finds it again. A rehearsal has none.
+	Handle string
 }
 
 // Action is what a plan does to a resource.

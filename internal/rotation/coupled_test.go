@@ -36,7 +36,7 @@ func (c coupled) State(ctx context.Context) (inventory.State, error) {
 	return state, err
 }
 
-func (c coupled) Plan(ctx context.Context, req port.PlanRequest) (port.SavedPlan, error) {
+func (c coupled) Plan(ctx context.Context, req port.PlanRequest) (guard.Plan, error) {
 	a, b := member{key: "a"}.address(), member{key: "b"}.address()
 	req.Replace = slices.Clone(req.Replace)
 	for i, address := range req.Replace {

@@ -320,7 +320,7 @@ func (w *world) locked(ctx context.Context, command func() error) error {
 	return err
 }
 
-func (w *world) Plan(ctx context.Context, req port.PlanRequest) (saved port.SavedPlan, err error) {
+func (w *world) Plan(ctx context.Context, req port.PlanRequest) (saved guard.Plan, err error) {
 	values := w.local
 	if req.Override != nil {
 		values = *req.Override
@@ -329,18 +329,18 @@ func (w *world) Plan(ctx context.Context, req port.PlanRequest) (saved port.Save
 	if req.Rehearsal {
 		w.meanwhile(5 * time.Second)
 		plan, err = w.plan(values, req)
-		return port.SavedPlan{Plan: guard.Plan{Changes: plan.changes}}, errors.Join(err, ctx.Err())
+		return guard.Plan{Changes: plan.changes}, errors.Join(err, ctx.Err())
 	}
 	if err := w.locked(ctx, func() error { plan, err = w.plan(values, req); return err }); err != nil {
 		return saved, err
 	}
 	handle := strconv.Itoa(w.locks)
 	w.plans[handle] = plan
-	return port.SavedPlan{Plan: guard.Plan{Changes: plan.changes}, Handle: handle}, nil
+	return guard.Plan{Changes: plan.changes, Handle: handle}, nil
 }
 
-func (w *world) Apply(ctx context.Context, saved port.SavedPlan) error {
-	plan, ok := w.plans[saved.Handle]
+func (w *world) Apply(ctx context.Context, approved guard.Approved) error {
+	plan, ok := w.plans[approved.Plan().Handle]
 	return w.locked(ctx, func() error {
 		if w.checkApply(plan, ok); plan.serial != w.serial {
 			return errors.New("saved plan is stale")
@@ -349,7 +349,7 @@ func (w *world) Apply(ctx context.Context, saved port.SavedPlan) error {
 	})
 }
 
-func (w *world) Discard(plan port.SavedPlan) { delete(w.plans, plan.Handle) }
+func (w *world) Discard(plan guard.Plan) { delete(w.plans, plan.Handle) }
 
 func (w *world) editState(ctx context.Context, action string, addresses []string, edit func()) error {
 	return w.locked(ctx, func() error {

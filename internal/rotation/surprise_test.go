@@ -22,10 +22,10 @@ type doctored struct {
 	edit func(port.PlanRequest, *guard.Plan)
 }
 
-func (d doctored) Plan(ctx context.Context, req port.PlanRequest) (port.SavedPlan, error) {
+func (d doctored) Plan(ctx context.Context, req port.PlanRequest) (guard.Plan, error) {
 	saved, err := d.world.Plan(ctx, req)
 	saved.Changes = slices.Clone(saved.Changes)
-	d.edit(req, &saved.Plan)
+	d.edit(req, &saved)
 	return saved, err
 }
 

@@ -132,7 +132,7 @@ func (b *backend) State(ctx context.Context) (inventory.State, error) {
 	return b.Terraform.State(ctx)
 }
 
-func (b *backend) Apply(ctx context.Context, plan port.SavedPlan) error {
+func (b *backend) Apply(ctx context.Context, plan guard.Approved) error {
 	if b.down {
 		return errBackend
 	}

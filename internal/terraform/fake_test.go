@@ -1,6 +1,7 @@
 package terraform
 
 import (
+	"context"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -12,6 +13,7 @@ import (
 	"go.uber.org/zap/zaptest/observer"
 
 	"github.com/rotatord/rotatord/internal/config"
+	"github.com/rotatord/rotatord/internal/guard"
 	"github.com/rotatord/rotatord/internal/rotation/port"
 	"github.com/rotatord/rotatord/internal/tfvars"
 )
@@ -78,7 +80,7 @@ func (f *fake) calls() []string {
 	return strings.FieldsFunc(planFolders.ReplaceAllString(text, "TMP"), func(c rune) bool { return c == '\n' })
 }
 
-func (f *fake) plan() port.SavedPlan {
+func (f *fake) plan() guard.Plan {
 	f.t.Helper()
 	plan, err := f.Plan(f.t.Context(), port.PlanRequest{})
 	must(f.t, err)
@@ -100,3 +102,11 @@ func eventually(t *testing.T, what string, holds func() bool) {
 }
 
 var planFolders = regexp.MustCompile(`/\S*/` + folderPrefix + `\d+`)
+
+func (f *fake) apply(ctx context.Context, plan guard.Plan) error {
+	approved, findings := guard.Approve(guard.Scope{}, guard.Plan{Handle: plan.Handle})
+	if len(findings) > 0 {
+		f.t.Errorf("the guard found %v in an empty plan", findings)
+	}
+	return f.Apply(ctx, approved)
+}

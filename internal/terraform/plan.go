@@ -21,30 +21,31 @@ const FaultyRelease = "Faulty release of Terraform"
 
 // Plan makes a plan. Unless it is a rehearsal, its files stay until it is
 // applied or discarded.
-func (r *Runner) Plan(ctx context.Context, req port.PlanRequest) (port.SavedPlan, error) {
+func (r *Runner) Plan(ctx context.Context, req port.PlanRequest) (guard.Plan, error) {
 	backend, err := r.Backend()
 	if err != nil {
-		return port.SavedPlan{}, err
+		return guard.Plan{}, err
 	}
 	if backend.RemoteExecution {
 		// Even a rehearsal would upload the directory and queue a run.
-		return port.SavedPlan{}, &guard.PlanError{Diagnostics: []guard.Diagnostic{{
+		return guard.Plan{}, &guard.PlanError{Diagnostics: []guard.Diagnostic{{
 			Summary: "Remote execution is not supported", Detail: "the " + backend.Type + " backend may run plans elsewhere",
 		}}}
 	}
 	folder, err := r.newFolder()
 	if err != nil {
-		return port.SavedPlan{}, err
+		return guard.Plan{}, err
 	}
 	plan, err := r.planIn(ctx, folder, req)
 	if err != nil || req.Rehearsal {
 		r.removeFolder(folder)
-		return port.SavedPlan{Plan: plan}, err
+		return plan, err
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.plans[folder.dir] = folder
-	return port.SavedPlan{Plan: plan, Handle: folder.dir}, nil
+	plan.Handle = folder.dir
+	return plan, nil
 }
 
 func (r *Runner) planIn(ctx context.Context, folder *planFolder, req port.PlanRequest) (guard.Plan, error) {
@@ -131,7 +132,8 @@ func (r *Runner) varArgs(folder *planFolder, override *tfvars.Values) ([]string,
 
 // Apply applies a saved plan, and removes its files. A plan that only met a
 // locked state is kept, and may be applied again.
-func (r *Runner) Apply(ctx context.Context, plan port.SavedPlan) error {
+func (r *Runner) Apply(ctx context.Context, approved guard.Approved) error {
+	plan := approved.Plan()
 	r.mu.Lock()
 	folder := r.plans[plan.Handle]
 	r.mu.Unlock()
@@ -147,7 +149,7 @@ func (r *Runner) Apply(ctx context.Context, plan port.SavedPlan) error {
 }
 
 // Discard removes a plan's files. It is safe to repeat.
-func (r *Runner) Discard(plan port.SavedPlan) {
+func (r *Runner) Discard(plan guard.Plan) {
 	r.mu.Lock()
 	folder := r.plans[plan.Handle]
 	delete(r.plans, plan.Handle)

@@ -42,7 +42,7 @@ func TestEndOfContextKillsTheGroup(t *testing.T) {
 	plan, lost := f.plan(), errors.New("lease lost")
 	ctx, cancel := context.WithCancelCause(t.Context())
 	done := make(chan error)
-	go func() { done <- f.Apply(ctx, plan) }()
+	go func() { done <- f.apply(ctx, plan) }()
 
 	pids := f.awaitPIDs()
 	id, _ := strconv.Atoi(pids[0])
@@ -84,7 +84,7 @@ func TestApplyTimeout(t *testing.T) {
 			f := newFake(t, "apply*) trap 'echo INT >>signals; "+tt.then+"' INT; "+withProvider+"; wait; wait ;;",
 				func(o *Options) { o.Settings.ApplyTimeout = time.Second })
 			f.grace = tt.grace
-			if err := f.Apply(t.Context(), f.plan()); !errors.Is(err, port.ErrApplyTimeout) {
+			if err := f.apply(t.Context(), f.plan()); !errors.Is(err, port.ErrApplyTimeout) {
 				t.Errorf("got %v", err)
 			}
 			if got := f.read("signals"); got != "INT\n" {

@@ -57,7 +57,7 @@ func TestOnlyOpenTofuGetsTheOverrideAgain(t *testing.T) {
 			Override: &tfvars.Values{New: "ami-00000002"}, Replace: []string{`a.b["c"]`}, Targets: []string{"d.e"},
 		})
 		must(t, err)
-		must(t, f.Apply(t.Context(), plan))
+		must(t, f.apply(t.Context(), plan))
 		calls := f.calls()
 		if !strings.Contains(calls[0], "-var-file=TMP/") || !strings.HasSuffix(calls[0], `-replace=a.b["c"] -target=d.e`) {
 			t.Errorf("%s planned with %s", binary, calls[0])
@@ -86,7 +86,7 @@ func TestEphemeralVariablesAreGivenToTheApplyAgain(t *testing.T) {
 	for ephemeral, repeated := range map[string]bool{"true": true, "false": false} {
 		f := newFake(t, "", func(o *Options) { o.Settings.VarFiles = []string{"secret.tfvars"} })
 		write(t, f.resolve("main.tf"), "variable \"password\" {\n ephemeral = "+ephemeral+"\n}\nvariable \"other\" {}\n")
-		must(t, f.Apply(t.Context(), f.plan()))
+		must(t, f.apply(t.Context(), f.plan()))
 		if apply := f.calls()[2]; strings.Contains(apply, "-var-file=DIR/secret.tfvars") != repeated {
 			t.Errorf("ephemeral = %s was applied with %s", ephemeral, apply)
 		}
@@ -125,7 +125,7 @@ func TestPlanFilesArePrivateAndShortLived(t *testing.T) {
 	}
 	rehearsal, err := f.Plan(t.Context(), port.PlanRequest{Rehearsal: true})
 	must(t, err)
-	if left() != 0 || !strings.Contains(f.calls()[0], "-lock=false") || f.Apply(t.Context(), rehearsal) == nil {
+	if left() != 0 || !strings.Contains(f.calls()[0], "-lock=false") || f.apply(t.Context(), rehearsal) == nil {
 		t.Errorf("a rehearsal left %d folders, took the lock or was applied: %q", left(), f.calls())
 	}
 
@@ -143,7 +143,7 @@ func TestPlanFilesArePrivateAndShortLived(t *testing.T) {
 		t.Errorf("a second process left %d folders, and the one in use: %v", left(), err)
 	}
 
-	must(t, f.Apply(t.Context(), plan))
+	must(t, f.apply(t.Context(), plan))
 	f.Discard(f.plan())
 	if left() != 0 {
 		t.Errorf("%d folders are left", left())
@@ -196,7 +196,7 @@ func TestLocks(t *testing.T) {
 	var heard []string
 	f.OnLock(func(id string) { heard = append(heard, id) })
 
-	for _, err := range []error{f.Apply(t.Context(), f.plan()), f.Move(t.Context(), "a.b", "a.c")} {
+	for _, err := range []error{f.apply(t.Context(), f.plan()), f.Move(t.Context(), "a.b", "a.c")} {
 		if locked, ok := errors.AsType[*port.LockedError](err); !ok || *locked != (port.LockedError{ID: "abc-1", Who: "kim@host"}) {
 			t.Errorf("got %v", err)
 		}
@@ -306,8 +306,8 @@ func TestTheWarningsOfAnApplyAreToldOnce(t *testing.T) {
 		"if [ -e applied ]; then "+warning("", "Not tagged")+"exit 1; fi; touch applied ;;")
 	var heard []string
 	f.OnWarning(func(text string) { heard = append(heard, text) })
-	must(t, f.Apply(t.Context(), f.plan()))
-	if f.Apply(t.Context(), f.plan()) == nil {
+	must(t, f.apply(t.Context(), f.plan()))
+	if f.apply(t.Context(), f.plan()) == nil {
 		t.Error("the second apply did not fail")
 	}
 	want := []string{"terraform apply: a.b[0] and 1 more: Deprecated: in two", "terraform apply: Not tagged: in two"}

@@ -32,7 +32,7 @@ func TestUnsavedStateStopsEverythingUntilItIsPushed(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			f := newFake(t, "apply*) "+script+"; "+diagnostic("Failed to save state", "")+" ;;\n"+
 				`-chdir*state) cd "${1#-chdir=}" && cp "$4" "backend/$TF_WORKSPACE" ;;`, func(o *Options) { o.Settings.Workspace = "prod" })
-			err := f.Apply(t.Context(), f.plan())
+			err := f.apply(t.Context(), f.plan())
 			unsaved := unsavedOf(t, err)
 			if said := fmt.Sprint(err, f.logs.All()); strings.Contains(said, "hunter2") {
 				t.Errorf("the state leaked: %s", said)
@@ -71,7 +71,7 @@ func TestUnsavedStateStopsEverythingUntilItIsPushed(t *testing.T) {
 func TestPrintedStateMovesToStateDirOnceThatCanTakeIt(t *testing.T) {
 	f := newFake(t, "apply*) "+printState+"; exit 1 ;;")
 	write(t, f.stateDir, "a file where the folder should be")
-	first := unsavedOf(t, f.Apply(t.Context(), f.plan()))
+	first := unsavedOf(t, f.apply(t.Context(), f.plan()))
 	if again := unsavedOf(t, f.another().unsavedState()); *again != *first || f.read(first.File) != lastState || !strings.Contains(first.Error(), "make room in state_dir") {
 		t.Errorf("got %v, and then %v", first, again)
 	}

@@ -41,13 +41,13 @@ type Terraform interface {
 	State(ctx context.Context) (inventory.State, error)
 	// Plan may be called for several rehearsals at once. A plan that Terraform
 	// rejects gives a *guard.PlanError.
-	Plan(ctx context.Context, req PlanRequest) (SavedPlan, error)
+	Plan(ctx context.Context, req PlanRequest) (guard.Plan, error)
 	// Apply gives up with ErrApplyTimeout, and reports an unsaved state as *UnsavedStateError.
-	Apply(ctx context.Context, plan SavedPlan) error
+	Apply(ctx context.Context, plan guard.Approved) error
 	// OnWarning names a function that hears what an apply warns of, before Apply returns.
 	OnWarning(func(text string))
 	// Discard removes a plan's files, which hold secrets.
-	Discard(plan SavedPlan)
+	Discard(plan guard.Plan)
 	// Move and Forget are `state mv` and `state rm`.
 	Move(ctx context.Context, from, to string) error
 	Forget(ctx context.Context, addresses []string) error
@@ -67,12 +67,6 @@ type PlanRequest struct {
 	Override *tfvars.Values
 	Replace  []string
 	Targets  []string
-}
-
-// SavedPlan is a plan together with what it takes to apply it.
-type SavedPlan struct {
-	guard.Plan
-	Handle string // meaningful only to the Terraform that made it
 }
 
 // ErrApplyTimeout means that an apply was interrupted at its deadline.

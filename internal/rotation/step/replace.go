@@ -6,7 +6,6 @@ import (
 	"github.com/rotatord/rotatord/internal/guard"
 	"github.com/rotatord/rotatord/internal/inventory"
 	"github.com/rotatord/rotatord/internal/rotation/decide"
-	"github.com/rotatord/rotatord/internal/rotation/port"
 	"github.com/rotatord/rotatord/internal/slice"
 )
 
@@ -34,18 +33,18 @@ func plan(ctx context.Context, t *turn) error {
 }
 
 // planBatch returns nil if the batch has nothing to apply.
-func planBatch(ctx context.Context, t *turn) (*port.SavedPlan, error) {
+func planBatch(ctx context.Context, t *turn) (*guard.Approved, error) {
 	saved, err := savePlan(ctx, t, decide.BatchOrder(t.Fleet, t.s.Record, t.seen))
 	if err != nil {
 		return nil, err
 	}
 	if t.s.Mending() {
-		err = learnDependents(ctx, t, saved.Plan)
+		err = learnDependents(ctx, t, saved)
 	}
 	order := decide.BatchOrder(t.Fleet, t.s.Record, t.seen)
-	v := guard.Batch(order.Scope, saved.Plan)
+	v := guard.Batch(order.Scope, saved)
 	if err == nil && len(v.Findings) == 0 && len(v.Pending) == 0 && len(v.Own) > 0 {
-		return &saved, nil
+		return approve(t, order.Scope, saved)
 	}
 	t.Terraform.Discard(saved)
 	if err != nil {
@@ -84,15 +83,20 @@ func prove(ctx context.Context, t *turn) error {
 		return err
 	}
 	defer t.Terraform.Discard(saved)
-	v := guard.Convergence(decide.Scope(t.s.Record, t.seen), saved.Plan)
+	scope := decide.Scope(t.s.Record, t.seen)
+	v := guard.Convergence(scope, saved)
 	if len(v.Findings) > 0 {
 		return needsPerson(decide.Refusal(v.Findings))
 	}
 	reportPending(t, v.Pending)
 	// Staging and targeted applies can leave outputs behind, and nothing else.
 	if len(saved.Changes) == 0 && len(saved.Outputs) > 0 && !t.s.Record.StaleOutputs {
+		approved, err := approve(t, scope, saved)
+		if err != nil {
+			return err
+		}
 		t.learn(decide.Changing{})
-		if err := changeState(ctx, t, func() error { return t.Terraform.Apply(ctx, saved) }); err != nil {
+		if err := changeState(ctx, t, func() error { return t.Terraform.Apply(ctx, *approved) }); err != nil {
 			return err
 		}
 	}

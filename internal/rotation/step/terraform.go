@@ -21,11 +21,10 @@ func request(order decide.Order) port.PlanRequest {
 func rehearsePlan(ctx context.Context, t *turn, order decide.Order) (guard.Plan, error) {
 	req := request(order)
 	req.Rehearsal = true
-	plan, err := t.Terraform.Plan(ctx, req)
-	return plan.Plan, err
+	return t.Terraform.Plan(ctx, req)
 }
 
-func savePlan(ctx context.Context, t *turn, order decide.Order) (plan port.SavedPlan, err error) {
+func savePlan(ctx context.Context, t *turn, order decide.Order) (plan guard.Plan, err error) {
 	err = locking(ctx, t, func() error {
 		plan, err = t.Terraform.Plan(ctx, request(order))
 		return err
@@ -34,16 +33,22 @@ func savePlan(ctx context.Context, t *turn, order decide.Order) (plan port.Saved
 }
 
 // planTargeted makes and guards a plan, all of which would be applied.
-func planTargeted(ctx context.Context, t *turn, order decide.Order) (*port.SavedPlan, error) {
+func planTargeted(ctx context.Context, t *turn, order decide.Order) (*guard.Approved, error) {
 	plan, err := savePlan(ctx, t, order)
 	if err != nil {
 		return nil, err
 	}
-	if findings := guard.Targeted(order.Scope, plan.Plan); len(findings) > 0 {
+	return approve(t, order.Scope, plan)
+}
+
+// approve discards a plan that the guard refuses.
+func approve(t *turn, scope guard.Scope, plan guard.Plan) (*guard.Approved, error) {
+	approved, findings := guard.Approve(scope, plan)
+	if len(findings) > 0 {
 		t.Terraform.Discard(plan)
 		return nil, decide.Refusal(findings)
 	}
-	return &plan, nil
+	return &approved, nil
 }
 
 func applyTargeted(ctx context.Context, t *turn, order decide.Order) error {
@@ -54,12 +59,13 @@ func applyTargeted(ctx context.Context, t *turn, order decide.Order) error {
 	return apply(ctx, t, plan)
 }
 
-// apply applies a plan that has passed the guard, and discards it.
-func apply(ctx context.Context, t *turn, plan *port.SavedPlan) error {
-	if plan == nil {
+// apply applies a batch's plan, if it has one, and discards it.
+func apply(ctx context.Context, t *turn, approved *guard.Approved) error {
+	if approved == nil {
 		return nil
 	}
-	defer t.Terraform.Discard(*plan)
+	plan := approved.Plan()
+	defer t.Terraform.Discard(plan)
 	var doomed []string
 	for _, c := range plan.Changes {
 		if c.Type == guard.InstanceType && (c.Action == guard.Replace || c.Action == guard.Delete) {
@@ -70,11 +76,11 @@ func apply(ctx context.Context, t *turn, plan *port.SavedPlan) error {
 		return err
 	}
 	earlier := t.batch().Launches
-	if err := noteLaunch(ctx, t, plan.Plan); err != nil {
+	if err := noteLaunch(ctx, t, plan); err != nil {
 		return err
 	}
 
-	err := changeState(ctx, t, func() error { return t.Terraform.Apply(ctx, *plan) })
+	err := changeState(ctx, t, func() error { return t.Terraform.Apply(ctx, *approved) })
 	switch _, locked := errors.AsType[*port.LockedError](err); {
 	case err == nil:
 		t.learn(decide.Launches(earlier)) // all that it launched is in the state

@@ -9,6 +9,7 @@ import (
 
 	"github.com/rotatord/rotatord/internal/config"
 	"github.com/rotatord/rotatord/internal/event"
+	"github.com/rotatord/rotatord/internal/guard"
 	"github.com/rotatord/rotatord/internal/inventory"
 	"github.com/rotatord/rotatord/internal/journal"
 	"github.com/rotatord/rotatord/internal/rotation/decide"
@@ -69,7 +70,7 @@ type World struct {
 	port.Set
 	seen     decide.Observed
 	state    *inventory.State // nil once Terraform may have changed it
-	saved    *port.SavedPlan  // nil if the batch has nothing to apply
+	saved    *guard.Approved  // nil if the batch has nothing to apply
 	reported []string         // the addresses of pending changes that have been named
 	readOnly bool
 }
@@ -87,7 +88,7 @@ func (w *World) Seen() decide.Observed {
 // Close removes a plan that was never applied.
 func (w *World) Close() {
 	if w.saved != nil {
-		w.Terraform.Discard(*w.saved)
+		w.Terraform.Discard(w.saved.Plan())
 	}
 	w.saved = nil
 }
