@@ -140,17 +140,19 @@ func TestImpaired(t *testing.T) {
 		status("i-two-checks", "running", "ok", "ok", "") +
 		status("i-booting", "running", "initializing", "insufficient-data", "") +
 		status("i-disk", "running", "ok", "ok", "impaired") +
+		status("i-hung", "running", "ok", "impaired", "") +
 		status("i-blank", "running", "", "ok", "not-applicable") +
 		status("i-stopped", "stopped", "not-applicable", "not-applicable", "") +
 		"</instanceStatusSet>")})
-	got, err := client.Impaired(t.Context(), []string{"i-ok", "i-two-checks", "i-booting", "i-disk", "i-blank", "i-stopped", "i-silent"})
+	got, err := client.Impaired(t.Context(), []string{"i-ok", "i-two-checks", "i-booting", "i-disk", "i-hung", "i-blank", "i-stopped", "i-silent"})
 	must(t, err)
-	equal(t, "impaired", got, map[string]string{
-		"i-booting": "the system status check is initializing, and the instance status check is insufficient-data",
-		"i-disk":    "the attached EBS status check is impaired",
-		"i-blank":   "the system status check has no result",
-		"i-stopped": "the instance is stopped",
-		"i-silent":  "EC2 reports no status for it",
+	equal(t, "impaired", got, map[string]inventory.Impairment{
+		"i-booting": {Text: "the system status check is initializing, and the instance status check is insufficient-data"},
+		"i-disk":    {Text: "the attached EBS status check is impaired", Host: true},
+		"i-blank":   {Text: "the system status check has no result"},
+		"i-stopped": {Text: "the instance is stopped"},
+		"i-silent":  {Text: "EC2 reports no status for it"},
+		"i-hung":    {Text: "the instance status check is impaired", Guest: true},
 	})
 }
 

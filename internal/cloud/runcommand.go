@@ -12,6 +12,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ssm"
 	"github.com/aws/aws-sdk-go-v2/service/ssm/types"
+
+	"github.com/rotatord/rotatord/internal/rotation/port"
 )
 
 // Limits of Run Command.
@@ -88,7 +90,7 @@ func (c *Client) send(ctx context.Context, in *ssm.SendCommandInput) (id string,
 		case err == nil:
 			return aws.ToString(out.Command.CommandId), nil
 		case !hasCode(err, "InvalidInstanceId"):
-			return "", err
+			return "", port.NotRunError{Err: err}
 		case sleep(ctx, wait) != nil:
 			return "", fmt.Errorf("%w: %w", context.Cause(ctx), errNoAgent)
 		}
@@ -105,7 +107,7 @@ func (c *Client) await(ctx context.Context, id, instanceID string) (*ssm.GetComm
 			continue // it appears a moment after the command was sent
 		}
 		if err != nil {
-			return nil, err
+			return nil, port.NotRunError{Err: err}
 		}
 		switch out.Status {
 		case types.CommandInvocationStatusSuccess, types.CommandInvocationStatusFailed,

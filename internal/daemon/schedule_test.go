@@ -171,7 +171,9 @@ func TestAWishThatFoundTheStateBusyIsCarriedOut(t *testing.T) {
 		f.open("resumed", journal.Halted)
 		f.open("stale", journal.Halted)
 		must(t, rotation.Ask(t.Context(), f.store.Fleet("resumed"), rotation.Resume, "ops"))
-		must(t, f.store.Fleet("stale").SetPending(t.Context(), journal.PendingRequest{Rotation: "r0", Resume: true}))
+		must(t, f.store.Fleet("stale").UpdatePending(t.Context(), func(journal.PendingRequest) journal.PendingRequest {
+			return journal.PendingRequest{Rotation: "r0", Resume: true}
+		}))
 		f.begin(fleet("resumed"), fleet("stale"))
 		f.expect(time.Hour, "Sat 00:00 continue resumed")
 	})

@@ -53,6 +53,7 @@ const (
 	MemberUnhealthy       = "member-unhealthy"
 	MemberDown            = "member-down"
 	UnknownStray          = "unknown-stray"
+	JournalLost           = "journal-lost"
 
 	PlanFailed           = "plan-failed"
 	MemberNotReplaced    = "member-not-replaced"
@@ -111,7 +112,7 @@ var Leeways = map[string]Leeway{
 	BootModeMismatch: Never, RootTooSmall: Never, DeviceCollision: Never, RollbackImpossible: Never,
 	KeyUnusable: Never, TerminationProtection: Never, StopProtection: Never, PreventDestroy: Never,
 	CreateBeforeDestroy: Never, SpotMember: Never, AutoScalingMember: Never, MemberUnhealthy: Never,
-	MemberDown: Never, UnknownStray: Never, PlanFailed: Never, MemberNotReplaced: Never,
+	MemberDown: Never, UnknownStray: Never, JournalLost: Never, PlanFailed: Never, MemberNotReplaced: Never,
 	OtherInstanceChanged: Never, DependentReplaced: Never, MoveOrImport: Never, DeposedObject: Never,
 	PendingTouchesFleet: Never, PendingNotSeparable: Never, NotConverged: Never, PatternMatchesNothing: Never,
 	DuplicateKey: Never, WrongAccountOrRegion: Never, RemoteExecution: Never, TerraformVersion: Never,

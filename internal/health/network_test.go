@@ -45,7 +45,7 @@ func TestHTTP(t *testing.T) {
 	check := func(path string, timeout time.Duration, want string) {
 		t.Helper()
 		url := template(t, "http://ops:hunter2@"+address+path+"?token=hunter2")
-		err := probesOf("", config.Check{Name: "api", HTTP: url, Timeout: timeout}).Check(t.Context(), subject)
+		err := probesOf("", config.Check{Name: "api", HTTP: url, Timeout: timeout}).firstFailure(t.Context(), subject)
 		wantError(t, err, want)
 		if err != nil && strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("the error holds the password: %v", err)
@@ -70,9 +70,9 @@ func TestAnInvalidURLIsNotQuoted(t *testing.T) {
 func TestTCP(t *testing.T) {
 	server, address := serve(t)
 	probes := probesOf("", config.Check{Name: "port", TCP: template(t, address), Timeout: time.Minute})
-	must(t, probes.Check(t.Context(), subject))
+	must(t, probes.firstFailure(t.Context(), subject))
 	server.Close()
-	wantError(t, probes.Check(t.Context(), subject), `check "port": connecting to 127.0.0.1:`)
+	wantError(t, probes.firstFailure(t.Context(), subject), `check "port": connecting to 127.0.0.1:`)
 }
 
 func TestAMemberWithoutAnAddressIsNotTakenForThisHost(t *testing.T) {
@@ -83,7 +83,7 @@ func TestAMemberWithoutAnAddressIsNotTakenForThisHost(t *testing.T) {
 		{Name: "tcp", TCP: template(t, address), Timeout: time.Minute},
 		{Name: "http", HTTP: template(t, "http://"+address+"/ready/i-2"), Timeout: time.Minute},
 	} {
-		if probesOf("", check).Check(t.Context(), homeless) == nil {
+		if probesOf("", check).firstFailure(t.Context(), homeless) == nil {
 			t.Errorf("%s passed", check.Name)
 		}
 	}

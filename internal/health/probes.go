@@ -46,14 +46,17 @@ func (p *Probes) ReadOnly() *Probes {
 	return New(fleet, p.dir, p.remote)
 }
 
-// Check runs every check once, and returns the first that fails.
-func (p *Probes) Check(ctx context.Context, s decide.Subject) error {
+// Check runs the checks once in file order, and returns those that fail.
+func (p *Probes) Check(ctx context.Context, s decide.Subject, thorough bool) (failed []decide.FailedCheck) {
 	for _, check := range p.fleet.Health.Checks {
 		if err := p.check(ctx, check, s); err != nil {
-			return fmt.Errorf("check %q: %w", check.Name, err)
+			failed = append(failed, decide.FailedCheck{Name: check.Name, Err: fmt.Errorf("check %q: %w", check.Name, err), NotRun: port.NotRun(err)})
+			if !thorough {
+				break
+			}
 		}
 	}
-	return nil
+	return failed
 }
 
 func (p *Probes) check(ctx context.Context, check config.Check, s decide.Subject) error {
@@ -112,7 +115,7 @@ func (p *Probes) connect(ctx context.Context, probe func(context.Context, string
 		Zone:       s.Instance.Zone,
 	})
 	if err != nil {
-		return err
+		return port.NotRunError{Err: err}
 	}
 	ctx, cancel := within(ctx, timeout)
 	defer cancel()

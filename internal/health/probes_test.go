@@ -3,6 +3,7 @@ package health
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -67,7 +68,7 @@ func TestACommandRunsBesideTheSettingsWithTheMemberInItsEnvironment(t *testing.T
 	t.Setenv("ROTATORD_OLD_PRIVATE_IP", "inherited")
 	dir := t.TempDir()
 	must(t, os.WriteFile(filepath.Join(dir, "check.sh"), []byte("#!/bin/sh\nenv >seen\n"), 0o700))
-	must(t, probesOf(dir, config.Check{Command: []string{"./check.sh"}, Timeout: time.Minute}).Check(t.Context(), subject))
+	must(t, probesOf(dir, config.Check{Command: []string{"./check.sh"}, Timeout: time.Minute}).firstFailure(t.Context(), subject))
 	seen := strings.Split(contents(t, dir, "seen"), "\n")
 	for _, want := range append(subjectEnv, "PATH="+os.Getenv("PATH")) {
 		if !slices.Contains(seen, want) {
@@ -79,7 +80,7 @@ func TestACommandRunsBesideTheSettingsWithTheMemberInItsEnvironment(t *testing.T
 func TestReadOnlyProbesLeaveOutOnlyRunCommand(t *testing.T) {
 	// There is no remote, so running the first would panic.
 	probes := probesOf(t.TempDir(), config.Check{Name: "mounted", SSM: []string{"true"}}, shellCheck("quorum", "false"))
-	wantError(t, probes.ReadOnly().Check(t.Context(), subject), `check "quorum"`)
+	wantError(t, probes.ReadOnly().firstFailure(t.Context(), subject), `check "quorum"`)
 	if first := probes.fleet.Health.Checks[0].Name; first != "mounted" {
 		t.Errorf("the fleet's own checks now start with %q", first)
 	}
@@ -87,11 +88,11 @@ func TestReadOnlyProbesLeaveOutOnlyRunCommand(t *testing.T) {
 
 func TestCheckReturnsTheFirstFailure(t *testing.T) {
 	probes := probesOf(t.TempDir(), shellCheck("up", "true"), shellCheck("quorum", "echo 1 of 3; echo lost >&2; exit 2"), shellCheck("later", "false"))
-	wantError(t, probes.Check(t.Context(), subject), `check "quorum": sh: exit status 2: 1 of 3 | lost`)
+	wantError(t, probes.firstFailure(t.Context(), subject), `check "quorum": sh: exit status 2: 1 of 3 | lost`)
 }
 
 func TestAMissingProgramIsNamedWithoutItsArguments(t *testing.T) {
-	err := probesOf(t.TempDir(), config.Check{Command: []string{"./absent.sh", "hunter2"}, Timeout: time.Minute}).Check(t.Context(), subject)
+	err := probesOf(t.TempDir(), config.Check{Command: []string{"./absent.sh", "hunter2"}, Timeout: time.Minute}).firstFailure(t.Context(), subject)
 	wantError(t, err, "./absent.sh: no such file")
 	if err != nil && strings.Contains(err.Error(), "hunter2") {
 		t.Errorf("the error quotes an argument: %v", err)
@@ -103,13 +104,13 @@ func TestConcurrentChecksKeepTheirMembersApart(t *testing.T) {
 	var wg sync.WaitGroup
 	for i := range 20 {
 		key := strconv.Itoa(i)
-		wg.Go(func() { wantError(t, probes.Check(t.Context(), decide.Subject{Member: key}), "<"+key+">") })
+		wg.Go(func() { wantError(t, probes.firstFailure(t.Context(), decide.Subject{Member: key}), "<"+key+">") })
 	}
 	wg.Wait()
 }
 
 func TestATimeoutIsNotTheCallersDeadline(t *testing.T) {
-	err := probesOf(t.TempDir(), config.Check{Command: []string{"sleep", "60"}, Timeout: 20 * time.Millisecond}).Check(t.Context(), subject)
+	err := probesOf(t.TempDir(), config.Check{Command: []string{"sleep", "60"}, Timeout: 20 * time.Millisecond}).firstFailure(t.Context(), subject)
 	wantError(t, err, "sleep: timed out after 20ms")
 	if errors.Is(err, context.DeadlineExceeded) {
 		t.Error("the error passes for the end of the caller's context")
@@ -124,7 +125,7 @@ func TestTheWholeProcessGroupIsEnded(t *testing.T) {
 	defer cancel()
 	result := make(chan error, 1)
 	go func() {
-		result <- probesOf(dir, shellCheck("stubborn", `(trap '' TERM; exec sleep 60 >alive) & wait`)).Check(ctx, subject)
+		result <- probesOf(dir, shellCheck("stubborn", `(trap '' TERM; exec sleep 60 >alive) & wait`)).firstFailure(ctx, subject)
 	}()
 
 	// The pipe opens once the grandchild ignores SIGTERM, and ends with it.
@@ -144,7 +145,7 @@ func TestTheWholeProcessGroupIsEnded(t *testing.T) {
 func TestACommandMayLeaveSomethingRunning(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	must(t, probesOf(dir, shellCheck("tunnel", "sleep 60 & printf $! >pid")).Check(t.Context(), subject))
+	must(t, probesOf(dir, shellCheck("tunnel", "sleep 60 & printf $! >pid")).firstFailure(t.Context(), subject))
 	pid, err := strconv.Atoi(contents(t, dir, "pid"))
 	must(t, err)
 	must(t, syscall.Kill(pid, syscall.SIGKILL))
@@ -188,7 +189,7 @@ func TestSSMCommandsGoToTheMember(t *testing.T) {
 		Hooks:  []config.Hook{{Point: config.AfterAttach, SSM: commands, Timeout: time.Hour}},
 	}, t.TempDir(), remote)
 
-	wantError(t, probes.Check(t.Context(), subject), `check "mounted": exit status 1: not mounted`)
+	wantError(t, probes.firstFailure(t.Context(), subject), `check "mounted": exit status 1: not mounted`)
 	wantError(t, probes.Hook(t.Context(), config.AfterAttach, subject), `hook "after_attach": exit status 1: not mounted`)
 	if remote.instanceID != "i-2" || remote.timeout != time.Hour || !slices.Equal(remote.env, subjectEnv) || !slices.Equal(remote.commands, commands) {
 		t.Errorf("sent %+v", remote)
@@ -211,5 +212,24 @@ func TestLast(t *testing.T) {
 		if !slices.Equal(keys, c.keys) {
 			t.Errorf("%s: got %q, want %q", name, keys, c.keys)
 		}
+	}
+}
+
+func (p *Probes) firstFailure(ctx context.Context, s decide.Subject) (err error) {
+	for _, failed := range p.Check(ctx, s, false) {
+		err = errors.Join(err, failed.Err)
+	}
+	return err
+}
+
+func TestAThoroughRoundNamesEveryFailedCheckAndThoseThatNeverRan(t *testing.T) {
+	absent := config.Check{Name: "absent", Command: []string{"./absent.sh"}, Timeout: time.Minute}
+	probes := probesOf(t.TempDir(), shellCheck("quorum", "false"), shellCheck("up", "true"), absent, shellCheck("typo", "no-such-program"))
+	var got []string
+	for _, failed := range probes.Check(t.Context(), subject, true) {
+		got = append(got, fmt.Sprint(failed.Name, " ", failed.NotRun))
+	}
+	if want := []string{"quorum false", "absent true", "typo true"}; !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
 	}
 }

@@ -75,6 +75,14 @@ type Instance struct {
 	Interfaces   []Interface // the primary one first
 }
 
+// Impairment is why an instance's status checks do not all pass.
+type Impairment struct {
+	Text string
+	// Host says that AWS's side has failed a check, and Guest that the operating
+	// system has. With neither, a check has no result yet.
+	Host, Guest bool
+}
+
 // Interface is a network interface of a live instance.
 type Interface struct {
 	ID           string

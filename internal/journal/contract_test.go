@@ -139,7 +139,7 @@ func TestANewerFormatIsRefusedAndNeverOverwritten(t *testing.T) {
 		}
 		for i, err := range []error{
 			errOf(f.Load(ctx)), errOf(f.History(ctx)), errOf(f.Rejected(ctx)), errOf(f.Pending(ctx)), errOf(f.LastSeen(ctx)),
-			f.Save(ctx, nil), f.Record(ctx, journal.Entry{}), f.SetRejected(ctx, nil), f.SetPending(ctx, journal.PendingRequest{}), f.SetLastSeen(ctx, journal.LastSeen{}),
+			f.Save(ctx, nil), f.Record(ctx, journal.Entry{}), f.SetRejected(ctx, nil), f.UpdatePending(ctx, func(journal.PendingRequest) journal.PendingRequest { return journal.PendingRequest{} }), f.SetLastSeen(ctx, journal.LastSeen{}),
 		} {
 			name := "fleets/db/" + documentNames[i%len(documentNames)]
 			newer, _ := errors.AsType[*journal.NewerError](err)
@@ -156,7 +156,7 @@ func TestOneHolderForEachState(t *testing.T) {
 		_, err := open().Lock(ctx, "s3://states/db", "pid 8 on ops-2")
 		same(t, holderIn(err), "pid 7 on ops-1")
 		ok(t, must(open().Lock(ctx, "s3://states/web", "pid 8 on ops-2")).Release())
-		ok(t, open().Fleet("db").SetPending(ctx, journal.PendingRequest{Pause: true}))
+		ok(t, open().Fleet("db").UpdatePending(ctx, func(journal.PendingRequest) journal.PendingRequest { return journal.PendingRequest{Pause: true} }))
 
 		ok(t, first.Context().Err())
 		ok(t, first.Release())

@@ -89,9 +89,10 @@ func (f *Fleet) Pending(ctx context.Context) (PendingRequest, error) {
 	return w, unlessTorn(err)
 }
 
-// SetPending replaces the pending request. It needs no lock.
-func (f *Fleet) SetPending(ctx context.Context, w PendingRequest) error {
-	return f.pending().set(ctx, w)
+// UpdatePending changes the pending request. It needs no lock: if another write
+// comes first, change is called again with what that left.
+func (f *Fleet) UpdatePending(ctx context.Context, change func(PendingRequest) PendingRequest) error {
+	return f.pending().update(ctx, change)
 }
 
 // LastSeen returns what was last seen of the fleet. A damaged document reads as empty.

@@ -45,7 +45,7 @@ func (d documents) save(t *testing.T, f *journal.Fleet) {
 		ok(t, f.Record(ctx, e))
 	}
 	ok(t, f.SetRejected(ctx, d.Rejected))
-	ok(t, f.SetPending(ctx, d.Wish))
+	ok(t, f.UpdatePending(ctx, func(journal.PendingRequest) journal.PendingRequest { return d.Wish }))
 	ok(t, f.SetLastSeen(ctx, d.Note))
 }
 

@@ -19,6 +19,11 @@ type Rotation struct {
 	From     map[string]string `json:"from,omitempty"`
 	// Ahead lists the members that run a newer image than Target, and stay on it.
 	Ahead []string `json:"ahead,omitempty"`
+	// Marked lists the members that are due whatever AMI they run.
+	Marked map[string]Mark `json:"marked,omitempty"`
+	// Roster lists the members that the last preflight found. A refresh drops one
+	// that has died from the state, and it must still count as out.
+	Roster []Listed `json:"roster,omitempty"`
 	// Only and Until are --member, and the value of Batches at which --batches ends.
 	Only  []string `json:"only,omitempty"`
 	Until *int     `json:"until,omitempty"`
@@ -59,6 +64,29 @@ type Rotation struct {
 	LockIDs []string `json:"lock_ids,omitempty"`
 }
 
+// Reason is why a member is due for a new instance.
+type Reason string
+
+const (
+	ForImage   Reason = "image"
+	OnRequest  Reason = "request"
+	ForCode    Reason = "code"
+	ForItsHost Reason = "retirement"
+)
+
+// Mark makes a member due for as long as it has this instance.
+type Mark struct {
+	Reason   Reason `json:"reason"`
+	Instance string `json:"instance"`
+}
+
+// Listed is a member in a roster.
+type Listed struct {
+	Key string `json:"key"`
+	// Addresses lists its instance, and then its attachments.
+	Addresses []string `json:"addresses"`
+}
+
 // Step names one idempotent action of a rotation.
 type Step string
 
@@ -75,9 +103,15 @@ type Batch struct {
 	Undo string `json:"undo,omitempty"`
 	// Touched says that a member may have been taken out of service.
 	Touched bool `json:"touched,omitempty"`
-	// Sick says that the members were out of service before the batch, so that
-	// the rest of the fleet need not be healthy for it.
+	// Away says that they are not back yet, and Hooked that before_stop has begun on them.
+	Away   bool `json:"away,omitempty"`
+	Hooked bool `json:"hooked,omitempty"`
+	// OutAlready says that the leaving instances did not serve when the gate last waited for them.
+	OutAlready bool `json:"out_already,omitempty"`
+	// Sick says that the members were out of service before the batch, so that no image is blamed for them.
 	Sick bool `json:"sick,omitempty"`
+	// BakeUntil is set when the bake begins.
+	BakeUntil time.Time `json:"bake_until,omitzero"`
 	// Loose lists detached volumes whose member only Terraform knows, after a journal was lost.
 	Loose []string `json:"loose,omitempty"`
 	// Changes is what a surge's rehearsal showed besides the instances.
@@ -97,6 +131,9 @@ type Move struct {
 	OriginalIP string        `json:"original_ip,omitempty"`
 	Volumes    Volumes       `json:"volumes,omitempty"`
 	Targets    Registrations `json:"targets,omitempty"`
+
+	// Joined is the instance that was last seen with the volumes.
+	Joined string `json:"joined,omitempty"`
 
 	Out      time.Time `json:"out,omitzero"` // when the drain began
 	Stopped  time.Time `json:"stopped,omitzero"`
@@ -202,11 +239,14 @@ type Rejection struct {
 type PendingRequest struct {
 	// Pause holds the fleet, whatever its rotation, until it is resumed.
 	Pause bool `json:"pause,omitempty"`
-	// Resume and Cancel are meant for the rotation with this id only.
+	// Resume, Cancel and Rollback are meant for the rotation with this id only.
 	Rotation string `json:"rotation,omitempty"`
 	Resume   bool   `json:"resume,omitempty"`
 	Cancel   bool   `json:"cancel,omitempty"`
+	Rollback bool   `json:"rollback,omitempty"`
 	By       string `json:"by,omitempty"`
+	// Serial counts the requests, so that a run takes away only the one that it has seen.
+	Serial int `json:"serial,omitempty"`
 }
 
 // LastSeen is what was last seen of a fleet, so that an idle tick needs no Terraform.
@@ -221,6 +261,13 @@ type LastSeen struct {
 	Newest  string       `json:"newest,omitempty"`
 	Values  Values       `json:"values,omitzero"`
 	Members []SeenMember `json:"members,omitempty"`
+	Trail   *Trail       `json:"trail,omitempty"`
+}
+
+// Trail is a second copy of what it takes to roll the open rotation back, should its journal be lost.
+type Trail struct {
+	Entry Entry  `json:"entry"`
+	Batch []Move `json:"batch,omitempty"`
 }
 
 // SeenMember is a member as it was last seen.

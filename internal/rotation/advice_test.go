@@ -43,25 +43,11 @@ func (s stage) wantStatus(next string, problems ...string) rotation.Request {
 	return typed(next)
 }
 
-// byHand does what the promises do not hold anybody to.
-func (s stage) byHand(key string, do func(*instance)) {
-	s.harmed, s.inFlight = []string{key}, []string{key}
+// harm does what the promises do not hold anybody to.
+func (s stage) harm(key string, do func(*instance)) {
+	s.harmed = []string{key}
 	do(s.instanceOf(key))
 	s.now = s.now.Add(time.Minute)
-}
-
-func (s stage) loosen(in *instance) {
-	for _, v := range s.volumes {
-		if v.holder.at(s.now).InstanceID == in.ID {
-			v.holder.set(s.now, inventory.Holder{})
-		}
-	}
-}
-
-func (s stage) terminate(in *instance) {
-	s.loosen(in)
-	in.power.set(s.now, inventory.Terminated)
-	in.target.set(s.now, "")
 }
 
 func TestMembersLeftOnARejectedImage(t *testing.T) {
@@ -99,8 +85,8 @@ func TestAMemberThatIsDownIsNamedAndBroughtBack(t *testing.T) {
 		refresh bool // somebody's plan has since dropped what is gone from the state
 		says    string
 	}{
-		"terminated":           {stage.terminate, false, "is terminated"},
-		"terminated, refresh":  {stage.terminate, true, "it has no instance"},
+		"terminated":           {stage.vanish, false, "is terminated"},
+		"terminated, refresh":  {stage.vanish, true, "it has no instance"},
 		"detached":             {stage.loosen, false, "volume vol-b0 is not attached"},
 		"detached and refresh": {stage.loosen, true, "volume vol-b0 is not attached"},
 		"stopped":              {func(s stage, in *instance) { in.power.set(s.now, inventory.Stopped) }, false, "is stopped"},
@@ -110,7 +96,7 @@ func TestAMemberThatIsDownIsNamedAndBroughtBack(t *testing.T) {
 				s := newStage(t, config.Surge, func(s *scenario) { s.form = form })
 				s.expect(now, journal.Finished)
 				a := s.instanceOf("a").ID
-				s.byHand("b", func(in *instance) { c.harm(s, in) })
+				s.harm("b", func(in *instance) { c.harm(s, in) })
 				if c.refresh {
 					s.state = s.refresh()
 				}
@@ -126,13 +112,13 @@ func TestAMemberThatIsDownIsNamedAndBroughtBack(t *testing.T) {
 
 				req, asked := typed(mend), false
 				req.Confirm = func(p rotation.Preview) bool { asked = p.Mend && p.Batches[0][0].Key == "b"; return true }
-				s.hooks = nil
+				s.hooksRun = nil
 				s.expect(req, journal.UpToDate)
 				equal(t, "the preview says so", asked, true)
 				equal(t, "the run says so", slices.ContainsFunc(s.events, func(e event.Event) bool {
 					return e.Kind == event.Started && len(e.Members) == 1 && strings.Contains(e.Message, "back in service")
 				}), true)
-				equal(t, "after_attach ran", slices.Contains(s.hooks, "after_attach b"), true)
+				equal(t, "after_attach ran", slices.Contains(s.hooksRun, "after_attach b"), true)
 				s.wantServing("a", a)
 				s.wantAtRest()
 				s.wantStatus("")
@@ -144,7 +130,7 @@ func TestAMemberThatIsDownIsNamedAndBroughtBack(t *testing.T) {
 func TestAMemberThatDiesBetweenBatchesIsBroughtBack(t *testing.T) {
 	s := newStage(t, config.Replace)
 	s.expect(oneBatch, journal.Limited)
-	s.byHand("c", s.terminate)
+	s.harm("c", s.vanish)
 	findings := s.expect(now, journal.Refused).Findings
 	down := findings[slices.IndexFunc(findings, func(f guard.Finding) bool { return f.Name == guard.MemberDown })]
 	equal(t, "the fix", down.Snippet, "rotate cancel db\nrotate now db --member c")
@@ -164,7 +150,7 @@ func (formatting) Inspect(context.Context, port.Inspection) ([]guard.Finding, er
 func TestNoMemberIsBroughtBackOverItsData(t *testing.T) {
 	s := newStage(t, config.Replace)
 	s.expect(now, journal.Finished)
-	s.byHand("b", s.terminate)
+	s.harm("b", s.vanish)
 	s.rewire = func(e *rotation.Engine) { e.Inspector = formatting{} }
 	equal(t, "findings", len(s.expect(typed("rotate now db --member b"), journal.Refused, "it formats").Findings), 1)
 	s.note = journal.LastSeen{}
@@ -241,6 +227,13 @@ func TestTheNextCommandAsksForNoMore(t *testing.T) {
 func TestSickMembersAreOfferedTheirTurnOnlyIfItWouldCome(t *testing.T) {
 	s := newStage(t, config.Replace)
 	s.instanceOf("b").sickUntil, s.instanceOf("c").sickUntil = s.now.Add(forEver), s.now.Add(forEver)
+	equal(t, "the command for two, of which either may fail because of the other", s.expect(now, journal.Refused).Findings[0].Snippet, "")
+	s.expect(typed("rotate now db --member b --member c"), journal.Refused, "member b")
+
+	for _, key := range []string{"b", "c"} {
+		s.harm(key, func(in *instance) { in.power.set(s.now, inventory.Stopped) })
+	}
+	s.harmed = []string{"b", "c"}
 	s.expect(typed(s.expect(now, journal.Refused).Findings[0].Snippet), journal.Limited)
 	s.wantAMIs("old new new")
 
@@ -262,7 +255,7 @@ func TestABackupsSnapshotIsAwaitedInService(t *testing.T) {
 		s := newStage(t, strategy)
 		s.volume("vol-a0").backedUp = s.now.Add(90 * time.Minute)
 		s.expect(now, journal.Failed, "snap-backup of vol-a0")
-		equal(t, "hooks", s.hooks, nil)
+		equal(t, "hooks", s.hooksRun, nil)
 		s.wantServing("a", "i-a0")
 
 		// This one begins after the gate.

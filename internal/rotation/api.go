@@ -13,6 +13,7 @@ type (
 	UsageError    = decide.UsageError
 	Preview       = decide.Preview
 	PlannedMember = decide.PlannedMember
+	OutMember     = decide.OutMember
 	Status        = explain.Status
 	MemberStatus  = decide.MemberStatus
 	Progress      = explain.Progress

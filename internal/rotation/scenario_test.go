@@ -27,7 +27,7 @@ type stage struct {
 }
 
 func newStage(t *testing.T, strategy config.Strategy, tweaks ...func(*scenario)) stage {
-	s := plain(strategy)
+	s := threeMembers(strategy)
 	for _, tweak := range tweaks {
 		tweak(&s)
 	}
@@ -53,7 +53,7 @@ func (s stage) expect(req rotation.Request, outcome journal.Outcome, words ...st
 	s.t.Helper()
 	e := s.run(req)
 	if s.broken != nil || e.Outcome != outcome {
-		s.t.Fatalf("%s ended %s, want %s: %s", req.Verb, e.Outcome, outcome, s.failure())
+		s.t.Fatalf("%s ended %s (%s), want %s: %s", req.Verb, e.Outcome, e.Message, outcome, s.failure())
 	}
 	text := e.Message + "\n" + strings.Join(e.Situation, "\n")
 	for _, word := range words {
@@ -96,17 +96,24 @@ func (s stage) wantAtRest() {
 }
 
 // once calls a function after the first effect that starts with some words.
-func (s stage) once(effect string, then func()) {
+func (s stage) once(effect string, then func()) { s.onNth(1, effect, then) }
+
+func (s stage) onNth(n int, effect string, then func()) {
 	s.afterEffect = func(what string) {
-		if strings.HasPrefix(what, effect) {
+		if !strings.HasPrefix(what, effect) {
+			return
+		}
+		if n--; n == 0 {
 			s.afterEffect = nil
 			then()
 		}
 	}
 }
 
-func (s stage) instanceOf(key string) *instance {
-	return s.instance(s.state[member{key: key}.address()].instance)
+// tear empties the journal's file.
+func (s stage) tear() {
+	s.journal, s.torn, s.lost, s.lostAt = nil, true, true, s.now
+	s.happened["lost journal"]++
 }
 
 func TestRotationRunsHooksInOrderAndRecordsItself(t *testing.T) {
@@ -115,7 +122,7 @@ func TestRotationRunsHooksInOrderAndRecordsItself(t *testing.T) {
 		e := s.expect(now, journal.Finished)
 		s.wantAMIs("new new new")
 		s.wantValues(targetAMI, nil)
-		equal(t, "hooks", s.hooks, []string{
+		equal(t, "hooks", s.hooksRun, []string{
 			"before_stop a", "after_attach a", "after_healthy a",
 			"before_stop b", "before_stop c", "after_attach b", "after_attach c", "after_healthy b", "after_healthy c",
 		})
@@ -234,9 +241,9 @@ func TestALaterFailurePinsTheMembersOnTheBadImage(t *testing.T) {
 func TestRollbackTakesSickMembersFirstWithoutAGate(t *testing.T) {
 	s := newStage(t, config.Replace)
 	s.expect(now, journal.Finished)
-	s.badOn, s.hooks = "c", nil
+	s.badOn, s.hooksRun = "c", nil
 	s.expect(rollback, journal.Reverted)
-	equal(t, "first to go", s.hooks[0], "before_stop c")
+	equal(t, "first to go", s.hooksRun[0], "before_stop c")
 	s.expect(rollback, journal.UpToDate)
 }
 
@@ -276,7 +283,7 @@ func TestAFailedBeforeStopPutsTheMemberBack(t *testing.T) {
 		s := newStage(t, strategy, func(s *scenario) { s.faults = faults{budget: 1, hookFailure: 1} })
 		s.expect(now, journal.Halted, "hook failed", "a serves on i-a0")
 		s.wantAtRest()
-		equal(t, "after_attach ran on a member that never stopped", slices.Contains(s.hooks, "after_attach a"), false)
+		equal(t, "after_attach ran on a member that never stopped", slices.Contains(s.hooksRun, "after_attach a"), false)
 		equal(t, "rejected images", len(s.rejected), 0)
 	})
 }
@@ -401,7 +408,7 @@ func TestNamingASickMemberReplacesIt(t *testing.T) {
 	s.instanceOf("b").sickUntil = s.now.Add(1000 * time.Hour)
 	s.expect(rotation.Request{Verb: rotation.Now, Members: []string{"a"}}, journal.Refused, "member b")
 	s.expect(rotation.Request{Verb: rotation.Now, Members: []string{"a", "b"}}, journal.Limited)
-	equal(t, "first to go", s.hooks[0], "before_stop b")
+	equal(t, "first to go", s.hooksRun[0], "before_stop b")
 	s.wantAMIs("new new old")
 }
 
@@ -415,7 +422,10 @@ func TestATornJournalIsRebuiltFromWhatIsTrue(t *testing.T) {
 				s := newStage(t, strategy, func(s *scenario) { s.remoteState = false })
 				s.once(effect, func() { s.die(errKilled) })
 				s.expect(now, journal.Interrupted)
-				s.journal, s.torn, s.happened["lost journal"] = nil, true, 1
+				s.tear()
+				if parked, ok := s.state[inventory.ParkedAddress("db", "a")]; ok && s.alive(s.instance(parked.instance)) && s.alive(s.instanceOf("a")) {
+					s.repair(s.expect(now, journal.Refused, "no journal here records"))
+				}
 				s.expect(now, journal.Finished)
 				s.wantAMIs("new new new")
 				s.wantAtRest()

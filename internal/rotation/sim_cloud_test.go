@@ -39,14 +39,26 @@ func (l timeline[T]) at(t time.Time) (value T) {
 
 type instance struct {
 	inventory.Instance
-	power     timeline[inventory.Power]
-	target    timeline[string] // "", "healthy" or "draining"
-	sickUntil time.Time
+	power         timeline[inventory.Power]
+	target        timeline[string] // "", "healthy" or "draining"
+	sickUntil     time.Time
+	born          time.Time // Launched moves with every start
+	stoppedByHand bool
+	halted        bool // before_stop has stopped its service
+
+	// The rest is for the oracle.
+	hooked      time.Time // when before_stop first ran, unless it has been back since
+	joined      bool      // after_attach has run
+	givenUp     bool      // its batch was turned back before that
+	suspect     bool      // it has failed for a reason of its own
+	hooksBefore int       // how many hooks had run at its launch
+	held        []string  // the volumes that it has ever had
 }
 
 type volume struct {
 	id, member, device string
 	holder             timeline[inventory.Holder]
+	unsaved            bool      // it left its instance with no snapshot of the last write
 	backedUp           time.Time // until then, a backup's snapshot leaves no room for another
 }
 
@@ -76,8 +88,12 @@ func (w *world) alive(in *instance) bool {
 
 // well is what the member's own checks would say.
 func (w *world) well(in *instance) bool {
-	bad := in.AMI == targetAMI && (w.badOn == "*" || w.badOn == in.Tags["Name"]) && !w.now.Before(in.Launched.Add(w.badAfter))
-	return in.power.at(w.now) == inventory.Running && !bad && !w.now.Before(in.sickUntil)
+	return in.power.at(w.now) == inventory.Running && !w.bad(in) && !in.halted && !w.now.Before(in.sickUntil)
+}
+
+// bad reports whether an instance is sick because of its image.
+func (w *world) bad(in *instance) bool {
+	return in.AMI == targetAMI && (w.badOn == "*" || w.badOn == in.Tags["Name"]) && !w.now.Before(in.born.Add(w.badAfter))
 }
 
 // The actions below follow EC2's rules, for rotatord and Terraform alike.
@@ -90,7 +106,10 @@ func (w *world) launch(m member, ami string) (*instance, error) {
 			return nil, errors.New("InvalidIPAddress.InUse")
 		}
 	}
-	in := &instance{Instance: inventory.Instance{
+	if slices.Contains(w.withdrawn, ami) {
+		return nil, errors.New("InvalidAMIID.Unavailable")
+	}
+	in := &instance{born: w.now, hooksBefore: len(w.hooksRun), Instance: inventory.Instance{
 		ID: fmt.Sprintf("i-%s%d", m.key, len(w.instances)), AMI: ami, Zone: m.zone, Subnet: m.zone, PrivateIP: ip,
 		Launched: w.now, Tags: map[string]string{"Name": m.key},
 	}}
@@ -102,6 +121,11 @@ func (w *world) launch(m member, ami string) (*instance, error) {
 func (w *world) transition(in *instance, via, to inventory.Power) {
 	in.power.set(w.now, via)
 	in.power.set(w.now.Add(w.delay), to)
+}
+
+func (w *world) boot(in *instance) {
+	in.Launched, in.halted, in.hooked = w.now, false, time.Time{}
+	w.transition(in, inventory.Pending, inventory.Running)
 }
 
 func (w *world) stopInstance(in *instance) error {
@@ -146,6 +170,7 @@ func (w *world) attachVolume(v *volume, in *instance) error {
 	case power != inventory.Running && power != inventory.Stopped:
 		return errors.New("IncorrectState")
 	default:
+		w.checkAttach(v, in)
 		v.holder.set(w.now, inventory.Holder{InstanceID: in.ID, Status: "attaching"})
 		v.holder.set(w.now.Add(w.delay), inventory.Holder{InstanceID: in.ID, Status: inventory.Attached})
 	}
@@ -255,12 +280,12 @@ func (w *world) Inspect(ctx context.Context, in port.Inspection) ([]guard.Findin
 	return in.Findings, ctx.Err()
 }
 
-func (w *world) Impaired(ctx context.Context, ids []string) (map[string]string, error) {
+func (w *world) Impaired(ctx context.Context, ids []string) (map[string]inventory.Impairment, error) {
 	shown, err := w.read(ctx)
-	impaired := map[string]string{}
+	impaired := map[string]inventory.Impairment{}
 	for _, id := range ids {
 		if w.instance(id).power.at(shown) != inventory.Running {
-			impaired[id] = "no status"
+			impaired[id] = inventory.Impairment{Text: "no status"}
 		}
 	}
 	return impaired, err
@@ -283,7 +308,7 @@ func (w *world) Start(ctx context.Context, ids []string) error {
 	return w.each(ctx, "start", ids, func(in *instance) error {
 		switch in.power.at(w.now) {
 		case inventory.Stopped:
-			w.transition(in, inventory.Pending, inventory.Running)
+			w.boot(in)
 		case inventory.Pending, inventory.Running:
 		default:
 			return errors.New("IncorrectInstanceState")

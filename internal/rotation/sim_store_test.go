@@ -19,26 +19,16 @@ type store struct {
 	torn     bool
 	history  []journal.Entry
 	rejected []journal.Rejection
-	wish     journal.PendingRequest
+	request  journal.PendingRequest
 	note     journal.LastSeen
-}
-
-// frozen copies the parts of a rotation that the checks read.
-func frozen(r *journal.Rotation) *journal.Rotation {
-	if r == nil {
-		return nil
-	}
-	copied := *r
-	if r.Batch != nil {
-		copied.Batch = new(*r.Batch)
-		copied.Batch.Moves = slices.Clone(r.Batch.Moves)
-	}
-	return &copied
 }
 
 func (w *world) persist(ctx context.Context, what string, change func()) error {
 	return w.effect(ctx, "save "+what, func() error {
-		if w.chance("full disk", w.faults.fullDisk) {
+		if w.chance("long full disk", w.faults.longFullDisk) {
+			w.fullUntil = w.now.Add(30 * time.Minute)
+		}
+		if w.now.Before(w.fullUntil) || w.chance("full disk", w.faults.fullDisk) {
 			return errors.New("no space left on device")
 		}
 		change()
@@ -58,25 +48,11 @@ func (w *world) Load(context.Context) (r *journal.Rotation, err error) {
 
 func (w *world) Save(ctx context.Context, r *journal.Rotation) error {
 	text, err := json.Marshal(r)
-	saved := frozen(r)
 	what := "journal"
 	if r != nil && r.Batch != nil {
 		what += " at " + string(r.Batch.Doing)
 	}
-	return errors.Join(err, w.persist(ctx, what, func() {
-		w.saved, w.journal, w.torn, w.inFlight = text, saved, false, slices.Clone(w.harmed)
-		if saved != nil && saved.Batch != nil {
-			for _, m := range saved.Batch.Moves {
-				w.inFlight = append(w.inFlight, m.Key)
-			}
-		}
-		// Without its journal, rotatord leaves a tainted member to a person.
-		for _, m := range w.members {
-			if w.happened["lost journal"] > 0 && w.state[m.address()].tainted {
-				w.inFlight = append(w.inFlight, m.key)
-			}
-		}
-	}))
+	return errors.Join(err, w.persist(ctx, what, func() { w.saved, w.journal, w.torn = text, r, false }))
 }
 
 func (w *world) History(context.Context) ([]journal.Entry, error) {
@@ -92,13 +68,13 @@ func (w *world) Record(ctx context.Context, e journal.Entry) error {
 func (w *world) Rejected(context.Context) ([]journal.Rejection, error) { return w.rejected, nil }
 
 func (w *world) SetRejected(ctx context.Context, all []journal.Rejection) error {
-	return w.persist(ctx, "rejected", func() { w.rejected = all })
+	return w.persist(ctx, "rejected", func() { w.checkRejections(all); w.rejected = all })
 }
 
-func (w *world) Pending(context.Context) (journal.PendingRequest, error) { return w.wish, nil }
+func (w *world) Pending(context.Context) (journal.PendingRequest, error) { return w.request, nil }
 
-func (w *world) SetPending(_ context.Context, wish journal.PendingRequest) error {
-	w.wish = wish
+func (w *world) UpdatePending(_ context.Context, change func(journal.PendingRequest) journal.PendingRequest) error {
+	w.request = change(w.request)
 	return nil
 }
 
@@ -138,8 +114,11 @@ func (w *world) Write(ctx context.Context, edit tfvars.Edit) error {
 		return errUnreachable
 	}
 	return w.effect(ctx, "write "+edit.Message[:slices.Index([]byte(edit.Message), '\n')], func() error {
+		if !edit.From.Equal(w.local) {
+			return tfvars.ErrStale
+		}
 		w.checkWrite(edit)
-		if w.local = edit.To; reachable {
+		if w.local, w.tampered = edit.To, nil; reachable {
 			w.remote = edit.To
 		}
 		return nil

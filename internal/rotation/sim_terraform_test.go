@@ -19,6 +19,7 @@ import (
 const (
 	byTerraform = "terraform: "
 	byColleague = "colleague: "
+	byAdvice    = "as advised: "
 
 	recordType = "aws_route53_record"
 	targetType = "aws_lb_target_group_attachment"
@@ -62,19 +63,25 @@ func (w *world) provision() {
 	w.state = state{}
 	for _, m := range w.members {
 		in, _ := w.launch(m, m.ami)
-		in.power.set(w.now, inventory.Running)
-		w.state[m.address()] = resource{instance: in.ID}
-		for i := range m.volumes {
-			v := &volume{id: fmt.Sprintf("vol-%s%d", m.key, i), member: m.key, device: "/dev/sd" + string(rune('f'+i))}
-			v.holder.set(w.now, inventory.Holder{InstanceID: in.ID, Status: inventory.Attached})
-			w.volumes, w.state[attachmentAddress(v)] = append(w.volumes, v), resource{instance: in.ID}
-		}
-		for _, kind := range w.dependents() {
-			w.state[fmt.Sprintf("%s.db[%q]", kind, m.key)] = resource{instance: in.ID}
-		}
-		if w.balanced {
-			in.target.set(w.now, "healthy")
-		}
+		w.enlist(m, in)
+	}
+}
+
+// enlist makes an instance a member that serves, with all that belongs to it.
+func (w *world) enlist(m member, in *instance) {
+	in.power.set(w.now, inventory.Running)
+	w.state[m.address()] = resource{instance: in.ID}
+	for i := range m.volumes {
+		in.held = append(in.held, fmt.Sprintf("vol-%s%d", m.key, i))
+		v := &volume{id: fmt.Sprintf("vol-%s%d", m.key, i), member: m.key, device: "/dev/sd" + string(rune('f'+i))}
+		v.holder.set(w.now, inventory.Holder{InstanceID: in.ID, Status: inventory.Attached})
+		w.volumes, w.state[attachmentAddress(v)] = append(w.volumes, v), resource{instance: in.ID}
+	}
+	for _, kind := range w.dependents() {
+		w.state[fmt.Sprintf("%s.db[%q]", kind, m.key)] = resource{instance: in.ID}
+	}
+	if w.balanced {
+		in.target.set(w.now, "healthy")
 	}
 }
 
@@ -119,6 +126,11 @@ func (w *world) plan(values tfvars.Values, req port.PlanRequest) (savedPlan, err
 			if targeted(c.Address) || pulledIn {
 				changes = append(changes, c)
 			}
+		} else if w.drifted == m.key && (targeted(m.address()) || pulledIn) {
+			changes = append(changes, guard.Change{
+				Address: m.address(), Type: guard.InstanceType, Action: guard.Update, Attrs: []string{"instance_type"},
+				Before: guard.Object{ID: id}, After: guard.Object{ID: id, AMI: w.instance(id).AMI, Tags: map[string]string{"Name": m.key}},
+			})
 		}
 		for _, c := range w.planDependents(s, m, id) {
 			if targeted(c.Address) {
@@ -237,6 +249,10 @@ func (w *world) create(ctx context.Context, c guard.Change) error {
 		w.pending = false
 		return nil
 	}
+	if c.Type == guard.InstanceType && c.Action == guard.Update {
+		w.drifted = ""
+		return nil
+	}
 	m := w.members[slices.IndexFunc(w.members, func(m member) bool { return m.key == c.After.Tags["Name"] })]
 	in := w.instance(w.state[m.address()].instance)
 	if c.Type == guard.InstanceType && w.chance("no capacity", w.faults.noCapacity) {
@@ -267,15 +283,16 @@ func (w *world) create(ctx context.Context, c guard.Change) error {
 // colleagueApplies runs a plain apply from an up-to-date checkout, if Terraform lets it.
 func (w *world) colleagueApplies() {
 	plan, err := w.plan(w.remote, port.PlanRequest{})
-	if err != nil || w.lock != "" || !w.remote.Equal(w.local) {
+	// A colleague reads the plan, and does not apply one that a careless edit has filled with replacements.
+	if err != nil || w.lock != "" || !w.remote.Equal(w.local) || w.tampered != nil {
 		return
 	}
+	defer func(was string) { w.actor = was }(w.actor)
 	w.actor = byColleague
 	if len(plan.changes) > 0 && plan.changes[0].Address != unrelated {
 		w.happened["colleague moved a member"]++
 	}
 	_ = w.apply(context.Background(), plan) // if it fails, that is one more thing for rotatord to find
-	w.actor = ""
 }
 
 // What follows is port.Terraform.

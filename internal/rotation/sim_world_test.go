@@ -1,6 +1,7 @@
 package rotation_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,6 +18,7 @@ import (
 	"github.com/rotatord/rotatord/internal/rotation"
 	"github.com/rotatord/rotatord/internal/rotation/decide"
 	"github.com/rotatord/rotatord/internal/rotation/port"
+	"github.com/rotatord/rotatord/internal/slice"
 	"github.com/rotatord/rotatord/internal/tfvars"
 )
 
@@ -37,6 +39,24 @@ const (
 	pinsOnly form = iota
 	pinsAndIgnore
 	ignoreOnly
+)
+
+// checks is what a fleet's checks are about.
+type checks int
+
+const (
+	ownCheck     checks = iota // the member's own service
+	clusterCheck               // fails on every member while any is not well
+	bothChecks
+)
+
+// hooks is what a fleet's before_stop does.
+type hooks int
+
+const (
+	gentleHook hooks = iota
+	noHook
+	stoppingHook // stops the service, which after_attach or a boot starts
 )
 
 // member is a member as the configuration declares it.
@@ -62,6 +82,9 @@ type scenario struct {
 	delay       time.Duration // of each transition in the cloud
 	lag         time.Duration // of what the cloud shows
 
+	checks checks
+	hooks  hooks
+
 	badOn    string        // the member on which the target is unhealthy; "*" for all
 	badAfter time.Duration // how long it seems well first
 	faults   faults
@@ -71,13 +94,18 @@ type scenario struct {
 type faults struct {
 	budget int
 
-	crash, signal, leaseLoss   float64
-	throttle, lostAnswer       float64
-	noCapacity, applyError     float64
-	colleague, sickness        float64
-	hookFailure, fullDisk      float64
-	rejectedPush, remoteOutage float64
-	lostJournal                float64 // per crash
+	crash, signal, leaseLoss     float64
+	throttle, lostAnswer         float64
+	noCapacity, applyError       float64
+	colleague, sickness          float64
+	hookFailure, fullDisk        float64
+	rejectedPush, remoteOutage   float64
+	lostJournal                  float64 // per crash
+	death, drift, withdrawal     float64 // of any instance, of a neighbour's settings, of the target
+	longFullDisk, missingProgram float64
+	// What a person does while a run is at work.
+	pause, cancel, rollback, edit, secondRun float64
+	addedMember                              float64 // per run
 }
 
 type world struct {
@@ -90,6 +118,8 @@ type world struct {
 	cloud
 	terraform
 	store
+	oracle
+	mischief
 	local, remote tfvars.Values
 	unreachable   time.Time // until then
 	reviewer      port.Reviewer
@@ -100,12 +130,9 @@ type world struct {
 	stop             chan struct{}
 	actor            string // who is acting, if not rotatord itself
 	events           []event.Event
-	hooks            []string
+	hooksRun         []string
 	missing          []guard.Finding // programs
 	happened         map[string]int
-	inFlight         []string // the batch, remembered past a lost journal
-	harmed           []string // by a person's hand, so that a plain plan has to mend them
-	broken           error    // the first promise that was broken
 	afterEffect      func(what string)
 	rewire           func(*rotation.Engine) // swaps in parts that fail in ways of their own
 }
@@ -125,6 +152,9 @@ func newWorld(seed uint64, s scenario) *world {
 		TFVars:    config.TFVars{File: "terraform.tfvars", New: "new", Old: "old"},
 		Rollout:   s.rollout,
 		Health:    config.Health{Timeout: 2 * time.Minute, Interval: 10 * time.Second, Passes: 2},
+	}
+	if s.hooks != noHook {
+		w.fleet.Hooks = []config.Hook{{Point: config.BeforeStop}}
 	}
 	if s.git {
 		w.fleet.Git = &config.Git{}
@@ -147,7 +177,7 @@ func newWorld(seed uint64, s scenario) *world {
 func (w *world) engine() *rotation.Engine {
 	return &rotation.Engine{
 		Fleet: w.fleet, Terraform: w, Cloud: w, Variables: w, Finder: w, Probes: w, Inspector: w, Journal: w, Clock: w, Serial: true, Reviewer: w.reviewer,
-		Events: func(e event.Event) { w.events = append(w.events, e) },
+		Events: func(e event.Event) { w.events = append(w.events, e); w.hear(e) },
 	}
 }
 
@@ -157,8 +187,8 @@ func (w *world) run(req rotation.Request) event.Event {
 	defer die(nil)
 	w.die, w.stop, w.plans = die, make(chan struct{}), map[string]savedPlan{}
 	req.Stop, req.By = w.stop, "operator"
-	w.log("$ rotate %s %s", string(req.Verb), req.AMI)
-	before := w.footprint()
+	w.log("$ " + req.Command("db"))
+	w.begin(req)
 
 	engine := w.engine()
 	if w.rewire != nil {
@@ -167,18 +197,11 @@ func (w *world) run(req rotation.Request) event.Event {
 	ended := engine.Run(ctx, req)
 
 	w.log("= %s: %s", string(ended.Outcome), ended.Message)
-	switch w.died = ctx.Err() != nil; {
-	case w.died:
-	case len(w.plans) > 0:
-		w.breach("a plan file was left behind")
-	case ended.Outcome == journal.Refused && w.footprint() != before:
-		w.breach("promise 6: refused after a change")
+	if w.died = ctx.Err() != nil; !w.died {
+		w.checkEnd(ended)
 	}
-	if errors.Is(context.Cause(ctx), errKilled) && w.chance("lost journal", w.faults.lostJournal) {
-		w.journal, w.torn = nil, w.rand.IntN(2) == 0
-		if !w.torn {
-			w.note = journal.LastSeen{}
-		}
+	if errors.Is(context.Cause(ctx), errKilled) && w.journal != nil && w.chance("lost journal", w.faults.lostJournal) {
+		w.loseJournal()
 	}
 	w.now = w.now.Add(time.Minute)
 	return ended
@@ -195,21 +218,25 @@ func (w *world) log(format string, words ...string) {
 }
 
 func (w *world) chance(fault string, p float64) bool {
-	if p == 0 || w.faults.budget == 0 || w.actor == byColleague || w.rand.Float64() >= p {
+	if p == 0 || w.faults.budget == 0 || w.byHand() || w.rand.Float64() >= p {
 		return false
 	}
 	w.faults.budget--
 	w.happened[fault]++
+	w.faultsInRun = append(w.faultsInRun, fault)
 	w.log("! %s", fault)
 	return true
 }
 
+// byHand reports whether somebody other than rotatord is acting.
+func (w *world) byHand() bool { return w.actor == byColleague || w.actor == byAdvice }
+
 // moment is a point at which the process can die.
 func (w *world) moment(ctx context.Context) error {
-	if w.actor == byColleague || ctx.Err() != nil {
+	if w.byHand() || ctx.Err() != nil {
 		return ctx.Err()
 	}
-	if w.effects++; w.effects > 20_000 {
+	if w.effects++; w.effects > 40_000 {
 		w.breach("the rotation does not end")
 	}
 	switch {
@@ -222,6 +249,8 @@ func (w *world) moment(ctx context.Context) error {
 		}
 	case w.chance("signal", w.faults.signal):
 		w.signal()
+	default:
+		w.interfere(1)
 	}
 	return ctx.Err()
 }
@@ -256,9 +285,7 @@ func (w *world) meanwhile(d time.Duration) {
 		w.colleagueApplies()
 	}
 	if w.chance("sickness", w.faults.sickness) {
-		if in := w.serving(w.members[w.rand.IntN(len(w.members))].key); in != nil && !slices.Contains(w.inFlight, in.Tags["Name"]) {
-			in.sickUntil = w.now.Add(time.Duration(1+w.rand.IntN(5)) * time.Minute)
-		}
+		w.sicken()
 	}
 }
 
@@ -266,27 +293,59 @@ func (w *world) Now() time.Time { return w.now }
 
 func (w *world) Sleep(ctx context.Context, d time.Duration) error {
 	w.now = w.now.Add(d)
+	if ctx.Err() == nil {
+		w.interfere(min(d.Seconds(), 1) / 4)
+		w.checkHeeded()
+	}
 	return ctx.Err()
 }
 
-func (w *world) Check(ctx context.Context, s decide.Subject) error {
-	if !w.well(w.instance(s.Instance.ID)) {
-		return errors.New("check failed")
+func (w *world) Check(_ context.Context, s decide.Subject, thorough bool) (failed []decide.FailedCheck) {
+	if w.programGone {
+		return []decide.FailedCheck{{Name: "own", Err: errors.New("no such program"), NotRun: true}}
 	}
-	return ctx.Err()
+	well := w.well(w.instance(s.Instance.ID))
+	if w.checks != clusterCheck && !well {
+		failed = append(failed, decide.FailedCheck{Name: "own", Err: errors.New("check failed")})
+	}
+	if w.checks != ownCheck && (thorough || len(failed) == 0) && (!well || slices.ContainsFunc(w.counted(), func(m member) bool { return w.working(m.key) == nil })) {
+		failed = append(failed, decide.FailedCheck{Name: "cluster", Err: errors.New("cluster check failed")})
+	}
+	return failed
+}
+
+// counted returns the members that the service needs.
+func (w *world) counted() []member {
+	return slice.Filter(w.members, func(m member) bool { return !slices.Contains(w.rollout.Skip, m.key) })
 }
 
 func (w *world) Hook(ctx context.Context, point config.HookPoint, s decide.Subject) error {
-	if w.chance("colleague's apply", w.faults.colleague) {
-		w.colleagueApplies()
-	}
 	return w.effect(ctx, "hook "+string(point)+" "+s.Member, func() error {
-		w.hooks = append(w.hooks, string(point)+" "+s.Member)
-		if in := w.instance(s.Instance.ID); in.power.at(w.now) != inventory.Running {
+		if w.programGone {
+			return port.NotRunError{Err: errors.New("no such program")}
+		}
+		w.hooksRun = append(w.hooksRun, string(point)+" "+s.Member)
+		in := w.instance(s.Instance.ID)
+		if in.power.at(w.now) != inventory.Running {
 			return errors.New("the instance does not run")
 		}
 		if w.chance("hook failure", w.faults.hookFailure) {
+			in.suspect = in.suspect || point != config.BeforeStop
 			return errors.New("hook failed")
+		}
+		switch point {
+		case config.BeforeStop:
+			if w.hooks == stoppingHook {
+				w.checkTakingOut(in)
+			}
+			in.halted, in.hooked = w.hooks == stoppingHook, cmp.Or(in.hooked, w.now)
+			w.now = w.now.Add(20 * time.Second)
+			w.interfere(5)
+		case config.AfterAttach:
+			in.halted, in.hooked, in.joined = false, time.Time{}, true
+		}
+		if w.chance("colleague's apply", w.faults.colleague) {
+			w.colleagueApplies()
 		}
 		return nil
 	})

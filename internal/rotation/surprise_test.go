@@ -63,7 +63,7 @@ func TestABatchWhosePlanFailsTheGuardLeavesTheMemberAlone(t *testing.T) {
 
 			s.wantServing("a", "i-a0")
 			equal(t, "instances ever launched", len(s.instances), len(s.members))
-			equal(t, "hooks", s.hooks, nil)
+			equal(t, "hooks", s.hooksRun, nil)
 		})
 	}
 }

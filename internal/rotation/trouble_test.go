@@ -31,7 +31,7 @@ func (s stage) wantServing(key, id string) {
 }
 
 func (s stage) timesRun(hook string) int {
-	return len(slices.DeleteFunc(slices.Clone(s.hooks), func(h string) bool { return h != hook }))
+	return len(slices.DeleteFunc(slices.Clone(s.hooksRun), func(h string) bool { return h != hook }))
 }
 
 // A first run cannot be told from one that has lost its journal.
@@ -43,7 +43,7 @@ func TestAFirstRunLeavesATaintedMemberAlone(t *testing.T) {
 				s.extraDisks = map[string][]inventory.Disk{"i-b1": {{Device: "/dev/sdz", VolumeID: "vol-inline", DeleteOnTermination: true}}}
 			}
 			s.state[s.members[1].address()] = resource{instance: "i-b1", tainted: true}
-			s.inFlight = []string{"b"} // the taint, not rotatord, makes a plain plan replace it
+			s.announced = []string{"b"} // the taint, not rotatord, makes a plain plan replace it
 			s.fleet.Calendar = config.Calendar{Freezes: []config.Freeze{{From: s.now, Until: s.now.Add(forEver)}}}
 			s.expect(tick, journal.OutsideWindow)
 			equal(t, "changes", s.footprint(), 0)
@@ -68,12 +68,12 @@ type flaky struct {
 	lost bool
 }
 
-func (f *flaky) Check(ctx context.Context, s decide.Subject) error {
+func (f *flaky) Check(ctx context.Context, s decide.Subject, thorough bool) []decide.FailedCheck {
 	if s.Member == "a" && !f.lost {
 		f.lost = true
-		return errors.New("timeout")
+		return []decide.FailedCheck{{Name: "network", Err: errors.New("timeout")}}
 	}
-	return f.Probes.Check(ctx, s)
+	return f.Probes.Check(ctx, s, thorough)
 }
 
 func TestOneLostProbeDoesNotOpenTheGate(t *testing.T) {
@@ -90,7 +90,7 @@ func TestAMemberThatFailsDuringTheDrainPreventsTheStop(t *testing.T) {
 	eachStrategy(t, func(t *testing.T, strategy config.Strategy) {
 		s := newStage(t, strategy)
 		s.once("deregister", func() { s.instanceOf("b").sickUntil = s.now.Add(forEver) })
-		s.expect(now, journal.Failed, "while it drained: b (check failed)")
+		s.expect(now, journal.Failed, "others have become unhealthy: b (check failed)")
 		equal(t, "states that a has been in", len(s.instance("i-a0").power), 1)
 		s.wantServing("a", "i-a0")
 		s.instanceOf("b").sickUntil = s.now
@@ -153,15 +153,13 @@ func TestAnOriginalComesBackWhileTheBackendIsDown(t *testing.T) {
 }
 
 func TestAColleaguesLockDoesNotWithholdAfterAttach(t *testing.T) {
-	for strategy, want := range map[config.Strategy][]string{
-		config.Replace: {"before_stop a", "after_attach a"},
-		config.Surge:   {"before_stop a", "after_attach a", "before_stop a", "after_attach a"}, // the twin, then the original
-	} {
+	// A surge has moved the volumes by the time that it needs the lock.
+	for strategy, serves := range map[config.Strategy]string{config.Replace: "i-a0", config.Surge: "i-a3"} {
 		s := newStage(t, strategy)
 		s.once("deregister", func() { s.lock = "theirs" })
 		s.expect(now, journal.Failed, "force-unlock theirs")
-		s.wantServing("a", "i-a0")
-		equal(t, "hooks", s.hooks, want)
+		s.wantServing("a", serves)
+		equal(t, "hooks", s.hooksRun, []string{"before_stop a", "after_attach a"})
 	}
 }
 

@@ -54,6 +54,16 @@ func (e *commandError) Error() string {
 	return fmt.Sprintf("terraform %s failed: %s", e.name, strings.Join(reasons, "; "))
 }
 
+// outage matches what AWS, or the way there, says when nothing is wrong with a configuration.
+var outage = regexp.MustCompile(`\b(Throttling(Exception)?|RequestLimitExceeded|TooManyRequestsException|SlowDown|PriorRequestNotComplete|` +
+	`ExpiredToken(Exception)?|RequestExpired|StatusCode: (429|5\d\d)|Rate exceeded|retry quota exceeded|exceeded maximum number of attempts|` +
+	`request send failed|failed to refresh cached credentials)\b`)
+
+// passing reports whether the command may well succeed if it is only run again.
+func (e *commandError) passing() bool {
+	return slices.ContainsFunc(e.diagnostics, func(d guard.Diagnostic) bool { return outage.MatchString(d.Summary + " " + d.Detail) })
+}
+
 func oneLine(parts ...string) string {
 	parts = slices.DeleteFunc(parts, func(s string) bool { return s == "" })
 	return strings.Join(strings.Fields(strings.Join(parts, ": ")), " ")

@@ -4,13 +4,19 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/rotatord/rotatord/internal/shell"
 )
 
-// CommandLine returns what a person would type, in any folder, to run Terraform as r does.
+// CommandLine returns what a person would type, in any folder, to run Terraform as r
+// does. An apply names the var files, since one that misses the pins replaces members.
 func (r *Runner) CommandLine(args ...string) string {
+	if len(args) > 0 && args[0] == "apply" {
+		files, _ := r.varArgs(nil, nil) // only an override can fail
+		args = slices.Concat(args[:1], files, args[1:])
+	}
 	binary := r.settings.Binary
 	if onPath, _ := exec.LookPath(filepath.Base(binary)); onPath == binary {
 		binary = filepath.Base(binary)
@@ -18,12 +24,8 @@ func (r *Runner) CommandLine(args ...string) string {
 	return shell.Command(r.typedEnv(), append([]string{binary, "-chdir=" + r.settings.Dir}, args...)...)
 }
 
-// ApplyLine returns the plain apply that a person would type. It names the var
-// files, since an apply that misses the pins replaces members.
-func (r *Runner) ApplyLine() string {
-	files, _ := r.varArgs(nil, nil) // only an override can fail
-	return r.CommandLine(append([]string{"apply"}, files...)...)
-}
+// ApplyLine returns the plain apply that a person would type.
+func (r *Runner) ApplyLine() string { return r.CommandLine("apply") }
 
 // typedEnv lists the variables without which a command could reach another state.
 func (r *Runner) typedEnv() (env []string) {

@@ -70,7 +70,7 @@ func (r *Runner) planIn(ctx context.Context, folder *planFolder, req port.PlanRe
 		args = append(args, "-target="+address)
 	}
 	said, err := r.run(ctx, command{name: "plan", args: args, locks: !req.Rehearsal})
-	if rejected, ok := errors.AsType[*commandError](err); ok {
+	if rejected, ok := errors.AsType[*commandError](err); ok && !rejected.passing() {
 		return guard.Plan{}, &guard.PlanError{Diagnostics: rejected.diagnostics}
 	} else if err != nil {
 		return guard.Plan{}, err

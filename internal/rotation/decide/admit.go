@@ -17,7 +17,10 @@ type Admission struct {
 	Facts []Fact
 	// NewImage says that the rotation's target is not in the variables yet.
 	NewImage bool
-	Warnings []string
+	// Recovered says that a lost journal has left nothing to put right. Lost is its rotation, if that is known.
+	Recovered bool
+	Lost      *journal.Entry
+	Warnings  []string
 	// Unexplained lists changes that may be a lost batch's, though nothing proves that.
 	Unexplained []guard.Change
 }
@@ -50,15 +53,14 @@ func Open(f config.Fleet, s State, o Observed) (Admission, error) {
 }
 
 func (a *admission) admit() error {
-	if e, is := held(a.s, a.o); is {
+	if e, is := held(a.f, a.s, a.o); is {
 		a.learn(idle(e))
 		return nil
 	}
 	if !a.o.HasFiles {
 		return &Need{Topic: NeedFiles}
 	}
-	lost := a.s.Record == nil && !a.s.LastSeen.Settled
-	if a.s.Record == nil && a.s.Request.Verb == Tick && !lost && !a.o.HasFleet() {
+	if a.s.Record == nil && a.s.Request.Verb == Tick && a.s.LastSeen.Settled && !a.o.HasFleet() {
 		if same, err := nothingNew(a.f, a.s.LastSeen, a.o); err != nil {
 			return err
 		} else if same {
@@ -70,14 +72,6 @@ func (a *admission) admit() error {
 	if !a.o.HasFleet() {
 		return &Need{Topic: NeedFleet}
 	}
-	if lost {
-		if err := a.salvage(); err != nil || a.s.Record != nil {
-			return err
-		}
-		seen := a.s.LastSeen
-		seen.Settled = true
-		a.learn(Noted(seen))
-	}
 	if err := a.open(); err != nil || a.s.Idle != nil || a.s.Opened || a.s.Record.Rollback || a.s.Mending() {
 		return err
 	}
@@ -85,43 +79,12 @@ func (a *admission) admit() error {
 	return nil
 }
 
-// Grant turns a resume that was left for a busy state into the request itself,
-// and lifts a pause when a person asks for the fleet to move. It returns what
-// is left of the pending request.
-func Grant(s State, pending journal.PendingRequest) (Request, journal.PendingRequest) {
-	req, kept := s.Request, journal.PendingRequest{}
-	if s.Record != nil && pending.Rotation == s.Record.ID && req.Verb != Rollback && req.Verb != Cancel {
-		switch {
-		case pending.Cancel && req.Verb == Resume && s.Batch() != nil:
-			// A rotation ends only between batches, and this is how it gets there.
-			kept = journal.PendingRequest{Cancel: true, Rotation: pending.Rotation, By: pending.By}
-		case pending.Cancel:
-			req.Verb, req.By = Cancel, pending.By
-		case pending.Resume:
-			req.Verb = Resume
-		}
-	}
-	if req.Verb != Resume {
-		return req, pending
-	}
-	return req, kept
-}
-
-// InForce returns the pending request as a run's own request colours it.
-func InForce(s State, pending journal.PendingRequest) journal.PendingRequest {
-	if s.Request.Verb == Rollback && !s.Confirmed {
-		return journal.PendingRequest{} // a rollback lifts a pause, once it is confirmed
-	}
-	if s.Request.Verb == Cancel && s.Record != nil {
-		pending.Cancel, pending.Rotation, pending.By = true, s.Record.ID, s.Request.By
-	}
-	return pending
-}
-
 // held answers the requests that need neither Terraform nor AWS.
-func held(s State, o Observed) (Ending, bool) {
+func held(f config.Fleet, s State, o Observed) (Ending, bool) {
 	r, verb := s.Record, s.Request.Verb
 	switch {
+	case s.JournalLost() && verb != Now && verb != Rollback:
+		return awaitsPerson(f, "the journal of an open rotation is lost or damaged"), true
 	case r == nil && (verb == Continue || verb == Resume || verb == Cancel):
 		return Ending{Outcome: journal.UpToDate, Reason: "no rotation is open"}, true
 	case verb == Resume || verb == Cancel || verb == Rollback:
@@ -131,7 +94,7 @@ func held(s State, o Observed) (Ending, bool) {
 	case r.Hold.Outcome == journal.Halted:
 		return Ending{Outcome: journal.AwaitsPerson, Reason: fmt.Sprintf("halted at %s: %s", r.Hold.Since.UTC().Format(time.DateTime+" MST"), r.Hold.Reason)}, true
 	case r.Hold.Outcome == journal.NeedsApproval,
-		r.Hold.Outcome == journal.Paused && o.Pending.Pause,
+		r.Hold.Outcome == journal.Paused && (o.Pending.Pause || yields(r, o.Pending)),
 		r.Hold.Outcome == journal.Limited && verb == Continue:
 		return Ending{Outcome: r.Hold.Outcome, Reason: r.Hold.Reason}, true
 	}
@@ -139,6 +102,11 @@ func held(s State, o Observed) (Ending, bool) {
 }
 
 func (a *admission) open() error {
+	if a.s.Record == nil && !a.s.LastSeen.Settled {
+		if err := a.salvage(); err != nil || a.s.Record != nil || a.s.Idle != nil {
+			return err
+		}
+	}
 	if a.s.Record == nil {
 		if findings := guard.Members(a.o.Fleet, a.o.Patterns); len(findings) > 0 {
 			return Refusal(findings)
@@ -172,6 +140,9 @@ func (a *admission) open() error {
 // reopen readies a saved rotation for this run.
 func (a *admission) reopen() error {
 	r, req := a.s.Record, a.s.Request
+	if req.Verb == Rollback {
+		req.Verb = Resume // of the rollback that is open
+	}
 	if req.AMI != "" && (req.AMI != r.Target || r.Rollback) {
 		return Refusal{{
 			Name:  guard.RotationOpen,
@@ -201,6 +172,9 @@ func (a *admission) reopen() error {
 			return err
 		}
 		a.learn(limited{})
+	}
+	if done, goesBack := rewind(a.s.Batch(), a.o.Fleet); goesBack {
+		a.learn(rewound(done))
 	}
 	a.learn(unheld{})
 	return nil

@@ -9,7 +9,9 @@ import (
 
 	"github.com/rotatord/rotatord/internal/config"
 	"github.com/rotatord/rotatord/internal/image"
+	"github.com/rotatord/rotatord/internal/inventory"
 	"github.com/rotatord/rotatord/internal/journal"
+	"github.com/rotatord/rotatord/internal/slice"
 	"github.com/rotatord/rotatord/internal/tfvars"
 )
 
@@ -59,7 +61,9 @@ func (d Intended) apply(s *State) {
 	case d.Step == StepWrite:
 		s.Record.Writing, s.Record.Unproven = new(journal.Values(d.Values)), true
 	case b != nil && slices.Contains(courseOf(b).steps, d.Step):
-		b.Doing, b.Touched = d.Step, b.Touched || d.Step == StepDrain
+		if b.Doing = d.Step; d.Step == StepDrain {
+			b.Touched, b.Away = true, true
+		}
 	}
 }
 
@@ -71,16 +75,15 @@ func (e Ended) apply(s *State)   { s.Ended = new(Ending(e)) }
 func (d Done) apply(s *State) {
 	step, b := journal.Step(d), s.Batch()
 	s.Looked = step == StepLook || s.Looked && steps[step].role == steers
+	if steps[step].role != steers {
+		s.Woken = ""
+	}
 	switch step {
 	case StepAdmit:
 		s.Admitted = true
-	case StepLook, StepAsk, StepConfirm:
-	case StepGlance:
-		s.Failure = new(*s.Failure)
-		s.Failure.glanced = true
+	case StepLook, StepAsk, StepConfirm, StepRescue:
 	case StepReject:
-		s.Failure = new(*s.Failure)
-		s.Failure.rejected = true
+		s.Rejected = true
 	case StepRetry:
 		s.Failure, s.Retries = nil, s.Retries+1
 	case StepOvertake:
@@ -89,12 +92,13 @@ func (d Done) apply(s *State) {
 			s.Record.Batch = nil // nothing is under way yet, so the new code can still go through the checks
 		}
 	case StepUndo:
-		if s.Retries = 0; s.Failure != nil && s.Failure.Step != StepLook {
-			s.Failure = nil
-		}
+		s.Failure, s.Retries = nil, 0
 	default:
 		if b != nil && b.Doing == step {
 			b.Done = step
+		}
+		if step == StepAfterAttach {
+			b.Away, b.Hooked = false, false
 		}
 		// Steps are repeated on the way to one that failed, so only passing that one counts.
 		if b == nil || courseOf(b).reached(step, courseOf(b).commit) || step == StepLaunch || step == StepBegin {
@@ -104,11 +108,12 @@ func (d Done) apply(s *State) {
 }
 
 func (x Failure) apply(s *State) {
-	s.Prepared, s.Looked = false, false
+	s.Prepared, s.Looked, s.Woken = false, false, ""
 	switch earlier := s.Failure; {
 	case x.Kind == Woken && earlier == nil:
+		s.Woken = x.Step
 		return
-	case earlier == nil || x.Kind == Killed:
+	case earlier == nil || x.Kind == Killed || x.Kind == Declined:
 	case x.Step == StepLook:
 		x.Err = errors.Join(earlier.Err, x.Err)
 	default:
@@ -118,7 +123,7 @@ func (x Failure) apply(s *State) {
 }
 
 func (l Loaded) apply(s *State) {
-	s.Record, s.LastSeen, s.Damage = writable(l.Record), l.LastSeen, l.Damage
+	s.Record, s.LastSeen, s.Damage, s.Found = writable(l.Record), l.LastSeen, l.Damage, l.Pending
 	s.Loaded, s.Opened, s.Resumed = true, l.Record != nil, l.Record != nil
 	if l.Damage != "" {
 		s.LastSeen.Settled = false
@@ -146,13 +151,17 @@ func (t tookOver) apply(s *State) {
 	r := s.Record
 	r.Baseline, r.Rehearsed, r.StaleOutputs = open.Baseline, open.Rehearsed, open.StaleOutputs
 	r.Written, r.Writing, r.Published, r.Unproven = open.Written, open.Writing, open.Published, open.Unproven
-	r.Batch, r.Disposable, r.LockIDs = open.Batch, open.Disposable, open.LockIDs
+	r.Batch, r.Disposable, r.LockIDs, r.Roster = open.Batch, open.Disposable, open.LockIDs, open.Roster
 	s.Superseded = &t.superseded
 }
 
 func (joinsRollback) apply(s *State) {
 	s.Record.From = maps.Clone(s.Record.From)
 	eachMove(s, func(m *journal.Move) { s.Record.From[m.Key] = m.FromAMI })
+}
+
+func (done rewound) apply(s *State) {
+	s.Record.Batch.Done, s.Record.Batch.BakeUntil = journal.Step(done), time.Time{}
 }
 
 func (limited) apply(s *State) {
@@ -191,8 +200,10 @@ func (w Wrote) apply(s *State) {
 
 func (stale StaleOutputs) apply(s *State) { s.Record.StaleOutputs = bool(stale) }
 func (c Cleared) apply(s *State) {
-	s.Cleared, s.Staged, s.Record.Disposable = true, c.Staged, c.Disposable
+	s.Cleared, s.Staged = true, c.Staged
+	s.Record.Disposable, s.Record.Roster = c.Disposable, c.Roster
 }
+
 func (f Foreseen) apply(s *State)  { s.Record.Baseline, s.Record.Rehearsed = f.Baseline, f.Rehearsed }
 func (r Rehearsed) apply(s *State) { s.Record.Batch.Changes = journal.Changes(r) }
 func (Prepared) apply(s *State)    { s.Prepared = true }
@@ -209,8 +220,12 @@ func (b Began) apply(s *State) {
 	s.Record.Batch, s.Gated = new(journal.Batch(b)), false
 }
 
-func (at Draining) apply(s *State) {
-	eachMove(s, func(m *journal.Move) { once(&m.Out, time.Time(at)) })
+func (d Draining) apply(s *State) {
+	eachMove(s, func(m *journal.Move) { once(&m.Out, d.At) })
+	for _, member := range d.Members {
+		m := moveOf(s, member.Key)
+		m.Targets = slices.Concat(m.Targets, slice.Filter(d.Registered[member.Instance.ID], func(t inventory.Target) bool { return !t.Draining && !Listed(m.Targets, t) }))
+	}
 }
 
 func (stop Stopping) apply(s *State) {
@@ -222,13 +237,37 @@ func (stop Stopping) apply(s *State) {
 	}
 }
 
-func (a Attached) apply(s *State) { once(&moveOf(s, a.Key).Attached, a.At) }
+func (a Attached) apply(s *State) {
+	m := moveOf(s, a.Member.Key)
+	m.Joined = a.Member.Instance.ID
+	once(&m.Attached, a.At)
+}
 
 func (originals Reinstated) apply(s *State) {
 	for _, m := range originals {
 		moveOf(s, m.Key).Stopped = time.Time{}
 	}
+	if b := s.Record.Batch; len(originals) == len(b.Moves) {
+		b.Away = false
+	}
 }
+
+func (r Rescued) apply(s *State) {
+	s.Parting = &r.Then
+	stopped := slice.Filter(r.Members, func(m BatchMember) bool { return m.Instance.ID == m.Original && !m.Stopped.IsZero() })
+	if len(stopped) > 0 {
+		s.Record.VainStops++
+	}
+	Reinstated(stopped).apply(s)
+	if b := s.Record.Batch; len(r.Members) == len(b.Moves) {
+		b.Away, b.Hooked = false, false
+	}
+}
+
+func (out OutAlready) apply(s *State) { s.Record.Batch.OutAlready = bool(out) }
+func (Hooking) apply(s *State)        { s.Record.Batch.Hooked = true }
+func (until Baking) apply(s *State)   { s.Record.Batch.BakeUntil = time.Time(until) }
+func (Closed) apply(s *State)         { s.Closed = true }
 
 func (at Healthy) apply(s *State) {
 	eachMove(s, func(m *journal.Move) { m.Healthy = time.Time(at) })
@@ -238,7 +277,7 @@ func (OriginalGone) apply(s *State) { s.Record.Batch.Touched = true }
 
 func (Unparked) apply(s *State) {
 	b := s.Record.Batch
-	b.Strategy, b.Doing, b.Done = string(config.Replace), "", ""
+	b.Strategy, b.Doing, b.Done, b.Hooked, s.Prepared = string(config.Replace), "", "", false, false
 }
 
 func (t Turned) apply(s *State) {
@@ -250,14 +289,17 @@ func (t Turned) apply(s *State) {
 	default:
 		r.Ending, s.Findings = &journal.Hold{Outcome: t.Outcome, Reason: t.Reason, Since: t.At}, t.Findings
 	}
-	// A crash during the stop may have kept its time out of the journal.
-	if courseOf(b).reached(b.Doing, StepBeforeStop) && b.Doing != StepBeforeStop {
+	// A crash during the stop may have kept its time out of the journal. And
+	// before_stop may have stopped the service, unless its only run has failed.
+	hookFailed := s.Failure != nil && s.Failure.Step == StepBeforeStop && len(b.Moves) == 1
+	if b.Hooked && !hookFailed || courseOf(b).reached(b.Doing, StepBeforeStop) && b.Doing != StepBeforeStop {
 		eachMove(s, func(m *journal.Move) { once(&m.Stopped, t.At) })
 	}
 	if AnyStopped(b) {
 		r.VainStops++
 	}
 	b.Undo, b.Doing, b.Done, s.Prepared = t.Reason, "", "", false
+	b.Hooked, b.OutAlready = false, false // other instances leave now
 }
 
 func (members Finished) apply(s *State) {
@@ -267,7 +309,8 @@ func (members Finished) apply(s *State) {
 	} else {
 		r.Batches, r.VainStops, r.Rotated = r.Batches+1, 0, slices.Concat(r.Rotated, members)
 	}
-	r.Batch, r.Unproven, s.Synced, s.Prepared = nil, true, false, false
+	r.Batch, r.Unproven = nil, true
+	s.Moved, s.Synced, s.Prepared = true, false, false
 }
 
 func (h Held) apply(s *State) {

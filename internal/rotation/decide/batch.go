@@ -1,6 +1,7 @@
 package decide
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -23,7 +24,7 @@ func NewBatch(f config.Fleet, s State, members []inventory.Member, targets map[s
 		Sick: slices.Contains(s.Sick, members[0].Key),
 		Moves: slice.Map(members, func(m inventory.Member) journal.Move {
 			return journal.Move{
-				Key: m.Key, Address: m.Address, FromAMI: m.Instance.AMI, ToAMI: RotationAMI(s.Record, m.Key),
+				Key: m.Key, Address: m.Address, FromAMI: m.Instance.AMI, ToAMI: RotationAMI(s.Record, m),
 				Original: m.Instance.ID, OriginalIP: m.Instance.PrivateIP, Volumes: m.Attachments,
 				Targets: slice.Filter(targets[m.Instance.ID], func(t inventory.Target) bool { return !t.Draining }),
 			}
@@ -53,7 +54,7 @@ func BatchAMI(b *journal.Batch, m journal.Move) string {
 // goes by the AMI that EC2 reports: under ignore_changes, an empty plan says nothing.
 func arrived(b *journal.Batch, m journal.Move, fleet inventory.Fleet) bool {
 	now, ok := fleet.Member(m.Key)
-	return ok && now.Instance.Alive() && !now.Tainted && now.Instance.AMI == BatchAMI(b, m)
+	return ok && now.Instance.Alive() && !now.Tainted && now.Instance.AMI == BatchAMI(b, m) && (b.Undo != "" || now.Instance.ID != m.Original)
 }
 
 // AllArrived reports whether a batch has no instance left to replace.
@@ -107,6 +108,31 @@ func Returning(f config.Fleet, b *journal.Batch, fleet inventory.Fleet) []BatchM
 		_, parked := Parked(f, m.Key, fleet)
 		if original := fleet.Live[m.Original]; original.Alive() && (parked || arrived(b, m, fleet) && Current(m, fleet).ID == m.Original) {
 			all = append(all, BatchMember{m, original})
+		}
+	}
+	return all
+}
+
+// Rescuable returns, for each member that has one, the instance that EC2 alone can put in service.
+func Rescuable(f config.Fleet, b *journal.Batch, fleet inventory.Fleet) (all []BatchMember) {
+	for _, m := range b.Moves {
+		now, _ := fleet.Member(m.Key)
+		original := fleet.Live[m.Original]
+		if _, parked := Parked(f, m.Key, fleet); !parked && now.Instance.ID != m.Original {
+			original = inventory.Instance{}
+		}
+		candidates := slice.Filter([]inventory.Instance{original, now.Instance}, func(in inventory.Instance) bool {
+			// Terraform would destroy a tainted one, with whatever is attached to it by then.
+			return in.Alive() && (in.ID == original.ID || !now.Tainted)
+		})
+		holders := slice.Filter(candidates, func(in inventory.Instance) bool {
+			if len(m.Volumes) == 0 {
+				return in.Power == inventory.Running
+			}
+			return slices.ContainsFunc(m.Volumes.IDs(), in.Holds)
+		})
+		if candidates = append(holders, candidates...); len(candidates) > 0 {
+			all = append(all, BatchMember{m, candidates[0]})
 		}
 	}
 	return all
@@ -174,4 +200,17 @@ func span(from, to time.Time) time.Duration {
 		return 0
 	}
 	return to.Sub(from)
+}
+
+// SnapshotSet names the snapshots of an original. One that has served again,
+// after an undo or a rescue, needs a new set.
+func SnapshotSet(r *journal.Rotation, original inventory.Instance) string {
+	id := r.ID
+	if r.Undone > 0 {
+		id = fmt.Sprintf("%s-%d", id, r.Undone+1)
+	}
+	if original.Launched.After(r.Batch.Started) { // EC2 counts a start as a launch
+		id += original.Launched.UTC().Format("-150405")
+	}
+	return id
 }

@@ -10,23 +10,33 @@ import (
 	"github.com/rotatord/rotatord/internal/slice"
 )
 
+// DueFor returns why a rotation has yet to give a member a new instance, or "".
+func DueFor(r *journal.Rotation, m inventory.Member) journal.Reason {
+	switch mark, marked := r.Marked[m.Key]; {
+	case r.Rollback && m.Instance.AMI == r.Target && r.From[m.Key] != "",
+		!r.Rollback && m.Instance.AMI != r.Target && !slices.Contains(r.Ahead, m.Key):
+		return journal.ForImage
+	case marked && m.Instance.ID == mark.Instance:
+		return mark.Reason
+	}
+	return ""
+}
+
 // RotationAMI returns the AMI that a rotation gives a member.
-func RotationAMI(r *journal.Rotation, key string) string {
-	if r.Rollback {
-		return r.From[key]
+func RotationAMI(r *journal.Rotation, m inventory.Member) string {
+	switch {
+	case DueFor(r, m) != journal.ForImage:
+		return m.Instance.AMI
+	case r.Rollback:
+		return r.From[m.Key]
 	}
 	return r.Target
 }
 
 // Due returns the members that a rotation has yet to give a new instance.
 func Due(f config.Fleet, r *journal.Rotation, fleet inventory.Fleet) []inventory.Member {
-	left := slice.Set(f.Rollout.Skip, r.Ahead)
-	return slices.DeleteFunc(slices.Clone(fleet.Members), func(m inventory.Member) bool {
-		if r.Rollback {
-			return m.Instance.AMI != r.Target || r.From[m.Key] == "" || left[m.Key]
-		}
-		return m.Instance.AMI == r.Target || left[m.Key]
-	})
+	skip := slice.Set(f.Rollout.Skip)
+	return slice.Filter(fleet.Members, func(m inventory.Member) bool { return !skip[m.Key] && DueFor(r, m) != "" })
 }
 
 // Behind reports whether a rotation would give a member another AMI, were it not skipped.
@@ -75,7 +85,7 @@ func Partition(f config.Fleet, s State, o Observed) [][]inventory.Member {
 		// With one variable an apply can launch only one AMI, so a batch that
 		// mixed old AMIs could not be rolled back.
 		if !hasPins(f) {
-			g.ami = m.Instance.AMI + RotationAMI(r, m.Key)
+			g.ami = m.Instance.AMI + RotationAMI(r, m)
 		}
 		return g
 	}

@@ -1,8 +1,12 @@
 package decide
 
 import (
+	"errors"
 	"fmt"
+	"maps"
+	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/rotatord/rotatord/internal/config"
 	"github.com/rotatord/rotatord/internal/guard"
@@ -10,6 +14,7 @@ import (
 	"github.com/rotatord/rotatord/internal/journal"
 	"github.com/rotatord/rotatord/internal/plain"
 	"github.com/rotatord/rotatord/internal/slice"
+	"github.com/rotatord/rotatord/internal/tfvars"
 )
 
 // A member can go down outside any batch: somebody stops or terminates it, or
@@ -106,7 +111,7 @@ func DownFindings(f config.Fleet, s State, down []inventory.Member) []guard.Find
 	down = slice.Filter(down, func(m inventory.Member) bool { return !skipped(f, m.Key) })
 	fix := "Bring it back with its volumes, which stops no member that serves"
 	commands := Request{Verb: Now, Members: keysOf(down)}.Command(f.Name)
-	if s.Opened {
+	if s.Opened && !s.Closed {
 		fix = "End the open rotation, which leaves each member on its AMI, and bring this one back with its volumes"
 		commands = Cancel.Command(f.Name) + "\n" + commands
 	}
@@ -134,4 +139,78 @@ func withAbsent(fleet inventory.Fleet, b *journal.Batch) []inventory.Member {
 func byKey(members []inventory.Member) []inventory.Member {
 	slices.SortStableFunc(members, func(a, b inventory.Member) int { return inventory.CompareKeys(a.Key, b.Key) })
 	return members
+}
+
+// Unconverged returns what to make of a plan that the rotation has not left empty.
+// A member that has died since its batch explains that, and the code does not.
+func Unconverged(f config.Fleet, s State, o Observed, plan guard.Plan, findings []guard.Finding) []guard.Finding {
+	broken := slice.Filter(WithDropped(s, o, plan), IsBroken)
+	switch {
+	case len(findings) == 0 || len(broken) == 0:
+		return findings
+	case s.Mending() || s.Record.Rollback:
+		return nil // neither waits for a member that it does not move
+	}
+	return DownFindings(f, s, broken)
+}
+
+// Relaunch is an apply by which a person can give members their instances back
+// while a batch is in flight, when no command of rotatord's does that.
+type Relaunch struct {
+	Keys, Targets []string
+	// Pins overrides the old variable, if that would have the apply replace a member of the batch.
+	Pins map[string]string
+}
+
+// RelaunchFor returns that apply, if the batch waits for one and it would replace
+// nobody. Targeting an attachment reaches every member.
+func RelaunchFor(f config.Fleet, s State, o Observed) (r Relaunch, ok bool) {
+	b := s.Batch()
+	if b == nil || s.Failure == nil || slices.ContainsFunc(o.Fleet.Members, func(m inventory.Member) bool { return m.Tainted && m.Instance.Alive() }) {
+		return r, false
+	}
+	_, ok = errors.AsType[*Blocked](s.Failure.Err)
+	everyone := slice.Index(withAbsent(o.Fleet, b), func(m inventory.Member) string { return m.Key })
+	for _, listed := range s.Record.Roster {
+		_, parked := Parked(f, listed.Key, o.Fleet)
+		if !everyone[listed.Key].Instance.Alive() && !parked {
+			r.Keys, r.Targets = append(r.Keys, listed.Key), slices.Concat(r.Targets, listed.Addresses, dependentsOf(listed, s.Record.Rehearsed))
+			ok = ok || !InBatch(b, listed.Key)
+		}
+	}
+	pins, amis := map[string]string{}, map[string]string{}
+	for _, key := range r.Keys {
+		amis[key] = tfvars.Values(s.Record.Written).AMI(key)
+	}
+	maps.Copy(pins, o.Values.Pins)
+	for _, m := range o.Fleet.Members {
+		if m.Instance.Alive() {
+			amis[m.Key] = m.Instance.AMI
+		}
+	}
+	for key, ami := range amis {
+		if hasPins(f) && o.Values.AMI(key) != ami {
+			pins[key], r.Pins = ami, pins
+		}
+	}
+	nested := strings.ContainsAny(f.TFVars.Old, ".[") // -var sets only whole variables
+	return r, ok && len(r.Keys) > 0 && (r.Pins == nil || !nested)
+}
+
+// CannotStart names the members of the next batch that have lost their instance
+// or a volume since the preflight. Only a rollback takes such a one as it is.
+func CannotStart(f config.Fleet, s State, members []inventory.Member) []guard.Finding {
+	if s.Record.Rollback {
+		return nil
+	}
+	return DownFindings(f, s, slice.Filter(members, IsBroken))
+}
+
+// dependentsOf picks a member's own from the rehearsed dependents, by the index that they share with its instance.
+func dependentsOf(m journal.Listed, rehearsed []guard.Change) []string {
+	index := regexp.MustCompile(`\[.*\]`)
+	own := index.FindString(m.Addresses[0])
+	return guard.Addresses(slice.Filter(rehearsed, func(c guard.Change) bool {
+		return IsDependent(c) && own != "" && index.FindString(c.Address) == own
+	}))
 }

@@ -5,7 +5,9 @@ import (
 	"time"
 
 	"github.com/rotatord/rotatord/internal/config"
+	"github.com/rotatord/rotatord/internal/inventory"
 	"github.com/rotatord/rotatord/internal/journal"
+	"github.com/rotatord/rotatord/internal/slice"
 )
 
 // Closing is what the end of a run does to its rotation.
@@ -39,6 +41,25 @@ func Close(f config.Fleet, s State, o Observed, e Ending) Closing {
 		c.Close, c.ProposeRevert = true, reviewed(f) && GaveUp(r) && o.Values.New != r.Previous
 	}
 	return c
+}
+
+// Reported returns how a run whose rotation has been closed ends. Success says
+// that every member is there, unless a person has said to go on without some.
+func Reported(f config.Fleet, s State, o Observed, e Ending) Ending {
+	if e.Outcome != journal.Finished && e.Outcome != journal.Reverted {
+		return e
+	}
+	down := slice.Filter(o.Fleet.Members, isDown)
+	for _, m := range slice.Filter(Others(f, s.Record, nil, o.Fleet), func(m Subject) bool { return m.Instance.ID == "" }) {
+		down = append(down, inventory.Member{Key: m.Member})
+	}
+	if e.Findings = DownFindings(f, s, down); len(e.Findings) == 0 {
+		return e
+	}
+	if e.Next = e.Findings[0].Snippet; !s.Request.IgnoreHealth {
+		e.Outcome, e.Reason = journal.AwaitsPerson, "the rotation has ended ("+string(e.Outcome)+"), but not every member is there"
+	}
+	return e
 }
 
 // Entry returns a rotation as the history keeps it.

@@ -5,6 +5,7 @@ import (
 
 	"github.com/rotatord/rotatord/internal/guard"
 	"github.com/rotatord/rotatord/internal/image"
+	"github.com/rotatord/rotatord/internal/inventory"
 	"github.com/rotatord/rotatord/internal/journal"
 	"github.com/rotatord/rotatord/internal/tfvars"
 )
@@ -34,6 +35,7 @@ type (
 		Record   *journal.Rotation
 		LastSeen journal.LastSeen
 		Damage   string
+		Pending  journal.PendingRequest
 	}
 	// Granted is the request that a pending one turns this run's into.
 	Granted Request
@@ -64,8 +66,10 @@ type (
 	abandoned []journal.Rotated
 	// joinsRollback has a batch that is all but done rolled back like the rest.
 	joinsRollback struct{}
-	proposes      struct{}
-	idle          Ending
+	// rewound takes a batch back to just after a step.
+	rewound  journal.Step
+	proposes struct{}
+	idle     Ending
 	// Lacking says whether the state has lost members.
 	Lacking bool
 )
@@ -94,6 +98,7 @@ type (
 	Cleared struct {
 		Staged     tfvars.Values
 		Disposable []string
+		Roster     []journal.Listed
 	}
 	// Foreseen is the standard that later plans are held to.
 	Foreseen struct{ Baseline, Rehearsed []guard.Change }
@@ -119,10 +124,18 @@ type (
 	Sick []string
 	// Gated says that the fleet can spare the next batch.
 	Gated struct{}
+	// OutAlready says whether the gate found the leaving instances out of service.
+	OutAlready bool
 	// Began is the new batch in flight.
 	Began journal.Batch
-	// Draining is when the batch began to leave service.
-	Draining time.Time
+	// Draining is when the batch began to leave service, with the target groups of its leaving instances, by id.
+	Draining struct {
+		Members    []BatchMember
+		Registered map[string][]inventory.Target
+		At         time.Time
+	}
+	// Hooking says that before_stop is about to run.
+	Hooking struct{}
 	// Stopping is when some instances were asked to stop.
 	Stopping struct {
 		Members []BatchMember
@@ -130,11 +143,18 @@ type (
 	}
 	// Attached is when a member was seen with its volumes.
 	Attached struct {
-		Key string
-		At  time.Time
+		Member BatchMember
+		At     time.Time
 	}
 	// Reinstated lists the originals that serve again.
 	Reinstated []BatchMember
+	// Rescued lists the members that were put back in service before the run ends as decided.
+	Rescued struct {
+		Members []BatchMember
+		Then    Decision
+	}
+	// Baking is when the bake ends.
+	Baking time.Time
 	// Healthy is when the whole batch passed its checks.
 	Healthy time.Time
 	// OriginalGone says that an undo has to replace a member, and so to take it out.
@@ -148,6 +168,8 @@ type (
 	}
 	// Finished closes the batch, with its members as they are now.
 	Finished []journal.Rotated
+	// Closed says that the rotation has left the journal.
+	Closed struct{}
 	// Held keeps the rotation open for a reason.
 	Held journal.Hold
 )

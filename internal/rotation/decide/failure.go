@@ -3,6 +3,7 @@ package decide
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/rotatord/rotatord/internal/config"
@@ -17,8 +18,6 @@ type Failure struct {
 	Kind Kind
 	Err  error
 
-	// How far the answer to it has come.
-	glanced, rejected bool
 	// unanswerable says that a step which answered it has failed too.
 	unanswerable bool
 }
@@ -31,13 +30,14 @@ const (
 	Persistent              // worth another run, later
 	Refused                 // the guard said no
 	NeedsPerson             // trying again would not help
-	ApplyFailed             // Terraform failed, which may be the image's fault
-	BadImage                // a new instance is not healthy
+	ApplyFailed             // Terraform failed
+	Unhealthy               // a new instance is not healthy
+	HookFailed              // a hook ran on a new instance, and failed
 	Invalid                 // the request names something that does not exist
 	Stale                   // somebody else changed the files first
-	Woken                   // a wait was cut short, so that Next can answer a signal
+	Woken                   // a wait was cut short, so that Next can answer a person
 
-	// These forbid every further action, undoing included.
+	// These forbid an undo. After the last two, members are still brought back.
 
 	Killed         // the run has lost its right to act
 	Declined       // a person said no
@@ -80,10 +80,8 @@ const (
 func afterFailure(f config.Fleet, s State, o Observed) Decision {
 	x, b := *s.Failure, s.Batch()
 	switch {
-	case x.unanswerable, x.Kind.final(), !s.Admitted, s.Idle != nil, s.Proposes:
+	case x.unanswerable, x.Kind.final(), x.Step == StepLook, !s.Admitted, s.Idle != nil, s.Proposes:
 		return Fail(s, x)
-	case x.Step == StepLook:
-		return failUnobserved(s, o)
 	case x.Kind == Stale && s.StaleWrites < staleTries:
 		return Decision{Step: StepOvertake}
 	case retries(x, b) && s.Retries+1 < tries:
@@ -94,25 +92,99 @@ func afterFailure(f config.Fleet, s State, o Observed) Decision {
 		return Decision{Step: StepLook}
 	}
 
-	undo, outcome := react(f, s.Record, o, x)
-	e := Ending{Outcome: outcome, Reason: x.Err.Error(), Findings: FindingsOf(x.Err)}
-	if outcome == journal.RolledBack {
-		err := launchable(f, s, o, Relaunched(b, o.Fleet))
-		if need, ok := errors.AsType[*Need](err); ok {
-			return Decision{Step: StepAsk, Need: need}
-		} else if err != nil {
-			e.Outcome, e.Findings, undo = journal.Halted, FindingsOf(err), false
-		} else if !x.rejected {
-			return Decision{Step: StepReject, Ending: e}
+	e := Ending{Outcome: journal.Halted, Reason: x.Err.Error(), Findings: FindingsOf(x.Err)}
+	if x.Kind == Passing || x.Kind == Stale || x.Kind == Persistent {
+		e.Outcome = journal.Failed // a later run tries again
+	}
+	if b == nil || b.Undo != "" {
+		if b != nil {
+			e.Reason = fmt.Sprintf("undoing the batch (%s) failed: %s", b.Undo, e.Reason)
+		}
+		return Decision{Step: StepEnd, Ending: e}
+	}
+	d, err := afterBatchFailure(f, s, o, e)
+	if need, ok := errors.AsType[*Need](err); ok {
+		return Decision{Step: StepAsk, Need: need}
+	}
+	return d
+}
+
+// afterBatchFailure decides about a batch that cannot go forward: whether its
+// image is to blame, whether an undo would help, and whether the gate allows one.
+func afterBatchFailure(f config.Fleet, s State, o Observed, e Ending) (Decision, error) {
+	x, r, b := *s.Failure, s.Record, s.Batch()
+	var problems Problems
+	if x.Kind == Unhealthy || x.Kind == HookFailed {
+		var err error
+		if problems, err = o.health(); err != nil {
+			return Decision{}, err
+		}
+		if !s.Rejected && !r.Rollback && blamesImage(b, x.Kind, problems) {
+			return Decision{Step: StepReject, Ending: e}, nil
 		}
 	}
-	if undo {
-		return Decision{Step: StepUndo, Ending: e}
+	if !undoHelps(f, r, o, x, problems) {
+		return Decision{Step: StepEnd, Ending: e}, nil
 	}
-	if b != nil && b.Undo != "" {
-		e.Reason = fmt.Sprintf("undoing the batch (%s) failed: %s", b.Undo, e.Reason)
+
+	err := mayUndo(f, s, o)
+	if blocked, ok := errors.AsType[*Blocked](err); ok {
+		e.Reason += "; the batch was not undone, as that would stop what may be serving while others are unhealthy: " + blocked.Reason
+		return Decision{Step: StepEnd, Ending: e}, nil
+	} else if findings := FindingsOf(err); len(findings) > 0 {
+		e.Outcome, e.Findings = journal.Halted, findings
+		return Decision{Step: StepEnd, Ending: e}, nil
 	}
-	return Decision{Step: StepEnd, Ending: e}
+	switch {
+	case s.Rejected:
+		e.Outcome = journal.RolledBack
+	case r.VainStops > 0 && AnyStopped(b):
+		e.Outcome = journal.Halted // or the daemon's retries would restart the member for ever
+	}
+	return Decision{Step: StepUndo, Ending: e}, err
+}
+
+// undoHelps reports whether going back is better for the service than holding. An undo is an outage too.
+func undoHelps(f config.Fleet, r *journal.Rotation, o Observed, x Failure, problems Problems) bool {
+	b := r.Batch
+	rollsBack := !r.Rollback && f.Rollout.OnFailure == config.RollBack
+	inside, _ := problems.Split(b)
+	switch {
+	case x.Kind == Unhealthy:
+		// Without rollsBack there is an instance to inspect.
+		return rollsBack && (!b.Touched || inside.have(Failing, Down, Crashed))
+	case x.Kind == HookFailed:
+		return rollsBack
+	case courseOf(b).reached(b.Done, StepJoin):
+		return false // it serves, and what is left is bookkeeping
+	case !b.Touched, intact(b, o.Fleet):
+		return true // the originals come back with no launch
+	}
+	return rollsBack && x.Kind == ApplyFailed && slices.ContainsFunc(Arriving(b, o.Fleet), func(m BatchMember) bool {
+		return AttachmentProblem(m.Instance, m.Volumes.IDs()) != ""
+	})
+}
+
+// mayUndo asks the gate about an undo that has not begun.
+func mayUndo(f config.Fleet, s State, o Observed) (err error) {
+	if err := launchable(f, s, o, Relaunched(s.Batch(), o.Fleet)); err != nil {
+		return err
+	}
+	b := Advance(s, Turned{Ending: Ending{Reason: "supposed"}}).Batch()
+	g := Going{Batch: b, Leaving: Leaving(b, o.Fleet)}
+	if !b.Touched || len(g.Serving(o.Fleet)) == 0 {
+		return nil
+	}
+	if g.Problems, err = o.health(); err != nil {
+		return err
+	}
+	if err := o.needImages(g.Launches()...); err != nil {
+		return err
+	}
+	if blocked := Spare(f, s, o, g); blocked != nil {
+		return blocked
+	}
+	return nil
 }
 
 func retries(x Failure, b *journal.Batch) bool {
@@ -126,48 +198,19 @@ func retries(x Failure, b *journal.Batch) bool {
 	return false
 }
 
-// react decides about a step that keeps failing. Service comes first: while the
-// originals exist, any trouble on the way to their replacement puts them back.
-func react(f config.Fleet, r *journal.Rotation, o Observed, x Failure) (undo bool, outcome journal.Outcome) {
-	outcome = journal.Halted
-	if x.Kind == Passing || x.Kind == Stale || x.Kind == Persistent {
-		outcome = journal.Failed
+// rescues reports whether a run that is about to end should first put its batch
+// back in service. That takes nothing but EC2: no backend, no journal and no gate.
+func rescues(s State) bool {
+	if b := s.Batch(); b == nil || !b.Away || !s.Admitted || s.Idle != nil {
+		return false
 	}
-	b := r.Batch
-	if b == nil || b.Undo != "" {
-		return false, outcome
+	x := s.Failure
+	if x == nil || x.Kind == JournalUnsaved {
+		return true
 	}
-	early := !courseOf(b).reached(x.Step, StepHealth) && x.Step != StepAfterAttach && x.Step != StepFinish && intact(b, o.Fleet)
-	// Before an original is gone, a replacing apply has not got as far as the image.
-	blamesImage := x.Kind == BadImage || x.Kind == ApplyFailed && (x.Step == StepLaunch || !early)
-	switch {
-	case blamesImage && !r.Rollback && f.Rollout.OnFailure == config.RollBack:
-		return true, journal.RolledBack
-	case x.Kind == BadImage:
-		return false, journal.Halted // there is an instance to inspect
-	}
-	if early && r.VainStops > 0 && AnyStopped(b) {
-		outcome = journal.Halted // or the daemon's retries would restart the member for ever
-	}
-	return early, outcome
-}
-
-// failUnobserved ends a run that can no longer see the fleet. If only the backend
-// is down, originals need not wait for it: putting them back takes nothing but EC2.
-// A surge moves its volumes without the backend, so it is never stranded by one.
-func failUnobserved(s State, o Observed) Decision {
-	x, b := *s.Failure, s.Batch()
-	switch {
-	case b == nil || !b.Touched || Parks(b):
-	case !x.glanced:
-		return Decision{Step: StepGlance}
-	case !intact(b, o.Fleet):
-	case b.Undo == "":
-		return Decision{Step: StepUndo, Ending: Ending{Reason: x.Err.Error()}}
-	case b.Done == "":
-		return Decision{Step: StepReinstate}
-	}
-	return Fail(s, x)
+	_, blocked := errors.AsType[*Blocked](x.Err)
+	triedThat := !blocked && (x.Step == StepReinstate || x.Step == StepJoin || x.Step == StepAfterAttach)
+	return x.Kind != Killed && x.Kind != Declined && !triedThat
 }
 
 // Fail ends a run on a failure that no step can answer.

@@ -1,11 +1,12 @@
 package decide
 
 import (
-	"fmt"
+	"cmp"
+	"maps"
 	"slices"
+	"strings"
 
 	"github.com/rotatord/rotatord/internal/config"
-	"github.com/rotatord/rotatord/internal/guard"
 	"github.com/rotatord/rotatord/internal/inventory"
 	"github.com/rotatord/rotatord/internal/journal"
 	"github.com/rotatord/rotatord/internal/plain"
@@ -21,6 +22,8 @@ type Subject struct {
 	OldPrivateIP  string
 	// Groups lists the target groups that it has to be in.
 	Groups []inventory.Target
+	// Idle says that it has yet to get its volumes, so only EC2 can be asked about it.
+	Idle bool
 }
 
 // Subject returns the member as checks and hooks see it.
@@ -28,94 +31,137 @@ func (m BatchMember) Subject() Subject {
 	return Subject{Member: m.Key, Instance: m.Instance, VolumeIDs: m.Volumes.IDs(), OldInstanceID: m.Original, OldPrivateIP: m.OriginalIP, Groups: m.Targets}
 }
 
-// Others returns the members outside a batch, which may be nil, that the fleet counts on.
-func Others(f config.Fleet, b *journal.Batch, fleet inventory.Fleet) []Subject {
-	var all []Subject
-	skip := slice.Set(f.Rollout.Skip)
-	for _, m := range fleet.Members {
-		if !skip[m.Key] && !InBatch(b, m.Key) {
-			all = append(all, Subject{Member: m.Key, Instance: m.Instance, VolumeIDs: inventory.VolumeIDs(m.Attachments)})
+// Others returns the members outside a batch, which may be nil, that the fleet
+// counts on. One that the state has lost has no instance.
+func Others(f config.Fleet, r *journal.Rotation, b *journal.Batch, fleet inventory.Fleet) []Subject {
+	all := slice.Map(fleet.Members, func(m inventory.Member) Subject {
+		return Subject{Member: m.Key, Instance: m.Instance, VolumeIDs: inventory.VolumeIDs(m.Attachments)}
+	})
+	if r != nil {
+		present := slice.Set(keysOf(fleet.Members))
+		for _, m := range slice.Filter(r.Roster, func(m journal.Listed) bool { return !present[m.Key] }) {
+			all = append(all, Subject{Member: m.Key})
 		}
 	}
-	return all
+	skip := slice.Set(f.Rollout.Skip)
+	return slice.Filter(all, func(s Subject) bool { return !skip[s.Member] && !InBatch(b, s.Member) })
 }
 
-// ProblemOf applies the checks that every fleet has.
-func ProblemOf(f config.Fleet, s Subject, impaired string, targets []inventory.Target) string {
-	if problem := AttachmentProblem(s.Instance, s.VolumeIDs); problem != "" {
-		return problem
+// Subjects returns all the members that the fleet counts on, those of the batch in flight first.
+func Subjects(f config.Fleet, s State, fleet inventory.Fleet) (all []Subject) {
+	if b := s.Batch(); b != nil {
+		all = slice.Map(Arriving(b, fleet), BatchMember.Subject)
 	}
-	if impaired != "" {
-		return impaired
+	return append(all, Others(f, s.Record, s.Batch(), fleet)...)
+}
+
+// Roster returns members as a record lists them.
+func Roster(members []inventory.Member) []journal.Listed {
+	return slice.Map(members, func(m inventory.Member) journal.Listed {
+		return journal.Listed{Key: m.Key, Addresses: append([]string{m.Address}, slice.Map(m.Attachments, func(a inventory.Attachment) string { return a.Address })...)}
+	})
+}
+
+// Signal is how a member's problem shows, which decides what can be concluded from it.
+type Signal int
+
+const (
+	// Unknown: nothing shows that it is well, or that it is not.
+	Unknown Signal = iota + 1
+	// Failing: checks or target groups say so. They may be speaking of the cluster.
+	Failing
+	// Down: it does not run with its volumes, or its host has failed.
+	Down
+	// Crashed: its operating system does not answer, or has shut down.
+	Crashed
+)
+
+// Problem is what is wrong with a member. The zero value is none.
+type Problem struct {
+	Text   string
+	Signal Signal
+	// Fails names the checks and the target groups that say Failing.
+	Fails []string
+}
+
+// Problems holds the members that have one, by key.
+type Problems map[string]Problem
+
+func (all Problems) String() string {
+	return plain.List(slice.Map(sortedKeys(all), func(key string) string { return key + " (" + all[key].Text + ")" }))
+}
+
+// Split parts the problems of a batch's members from the rest.
+func (all Problems) Split(b *journal.Batch) (inside, outside Problems) {
+	inside, outside = Problems{}, Problems{}
+	for key, p := range all {
+		if InBatch(b, key) {
+			inside[key] = p
+		} else {
+			outside[key] = p
+		}
+	}
+	return inside, outside
+}
+
+// Out lists the problems for a preview.
+func (all Problems) Out() []OutMember {
+	return slice.Map(sortedKeys(all), func(key string) OutMember { return OutMember{key, all[key].Text} })
+}
+
+func (all Problems) have(signals ...Signal) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(all)), func(p Problem) bool { return slices.Contains(signals, p.Signal) })
+}
+
+// FailedCheck is a check of the fleet's settings that did not pass.
+type FailedCheck struct {
+	Name   string
+	Err    error
+	NotRun bool
+}
+
+// InstanceProblem says what EC2 has against a member. If it has anything, no check is worth running.
+func InstanceProblem(s Subject, status inventory.Impairment) Problem {
+	switch text := AttachmentProblem(s.Instance, s.VolumeIDs); {
+	case text != "" && s.Instance.Power != inventory.Running && strings.HasPrefix(s.Instance.Reason, "Client.InstanceInitiatedShutdown"):
+		return Problem{Text: text, Signal: Crashed}
+	case text != "":
+		return Problem{Text: text, Signal: Down}
+	case status.Host:
+		return Problem{Text: status.Text, Signal: Down}
+	case status.Guest:
+		return Problem{Text: status.Text, Signal: Crashed}
+	case status.Text != "":
+		return Problem{Text: status.Text, Signal: Unknown}
+	}
+	return Problem{}
+}
+
+// ServiceProblem says what its target groups and its checks have against a member.
+func ServiceProblem(f config.Fleet, s Subject, targets []inventory.Target, checks []FailedCheck) (p Problem) {
+	note := func(text, name string, speaks bool) {
+		p.Text, p.Signal = cmp.Or(p.Text, text), max(p.Signal, Unknown)
+		if speaks {
+			p.Signal, p.Fails = Failing, append(p.Fails, name)
+		}
 	}
 	for _, t := range s.Groups {
 		if !Listed(targets, t) {
-			return "it is not in target group " + t.GroupName()
+			note("it is not in target group "+t.GroupName(), "", false)
 		}
 	}
 	for _, t := range targets {
 		if t.Problem != "" && !slices.Contains(f.Health.IgnoreTargetGroups, t.GroupName()) {
-			return t.Problem
+			note(t.Problem, t.Group, !t.Draining)
 		}
 	}
-	return ""
+	for _, c := range checks {
+		note(c.Err.Error(), c.Name, !c.NotRun)
+	}
+	return p
 }
 
 // Listed reports whether a registration is among some.
 func Listed(targets []inventory.Target, t inventory.Target) bool {
 	return slices.ContainsFunc(targets, func(u inventory.Target) bool { return u.Group == t.Group && u.Port == t.Port })
-}
-
-// DescribeProblems words what is wrong with some members.
-func DescribeProblems(problems map[string]string) string {
-	return plain.List(slice.Map(sortedKeys(problems), func(key string) string { return key + " (" + problems[key] + ")" }))
-}
-
-// CostsService reports whether going on takes members out that could stay in.
-// Once one member of the batch is down, the way back to a whole fleet is forward.
-func CostsService(b *journal.Batch, fleet inventory.Fleet) bool {
-	return b.Undo == "" && !b.Sick && len(Running(Leaving(b, fleet))) == len(b.Moves)
-}
-
-// CountedOn returns the members that have to be healthy for a rotation's first batch.
-func CountedOn(f config.Fleet, r *journal.Rotation, fleet inventory.Fleet) []Subject {
-	named := slice.Set(r.Only)
-	return slice.Filter(Others(f, r.Batch, fleet), func(s Subject) bool { return !named[s.Member] || s.Instance.AMI == r.Target })
-}
-
-// UnhealthyFindings names the members that would stop the first gate.
-func UnhealthyFindings(f config.Fleet, s State, o Observed, found map[string]string, baseline guard.Plan) []guard.Finding {
-	unregistered := map[string]string{}
-	// No check can see that a member is missing from a target group. A plan can.
-	for _, c := range slice.Filter(baseline.Changes, func(c guard.Change) bool { return c.Action == guard.Create && c.After.Target != "" }) {
-		for _, m := range CountedOn(f, s.Record, o.Fleet) {
-			missing := c.After.Target == m.Instance.ID || c.After.Target == m.Instance.PrivateIP
-			if missing && found[m.Member] == "" && unregistered[m.Member] == "" && !o.Allow.Covers(c.Address) {
-				unregistered[m.Member] = fmt.Sprintf("it is missing from a target group until %s is applied", c.Address)
-			}
-		}
-	}
-	// --member lets sick members go first, but only if none is left that it cannot help.
-	keys := sortedKeys(found, unregistered)
-	helped := len(unregistered) == 0 && slice.All(keys, func(key string) bool {
-		m, _ := o.Fleet.Member(key)
-		due := s.Target.ID != "" && m.Instance.AMI != s.Target.ID && Behind(s.Record, m)
-		return due || !s.Opened && m.Instance.Power == inventory.Stopped
-	})
-	return slice.Map(keys, func(key string) guard.Finding {
-		m, _ := o.Fleet.Member(key)
-		finding := guard.Finding{
-			Name: guard.MemberUnhealthy, Address: m.Address,
-			Cause: fmt.Sprintf("member %s is out of service already, so no other can be spared: %s", key, found[key]+unregistered[key]),
-			Fix:   "Repair it, or the check if that is what is wrong",
-		}
-		switch {
-		case unregistered[key] != "":
-			finding.Fix = guard.Register
-		case helped:
-			finding.Fix = "Repair it, or let it go first, which takes no other member out"
-			finding.Snippet = Request{Verb: Now, AMI: s.Request.AMI, Members: keys}.Command(f.Name)
-		}
-		return finding
-	})
 }

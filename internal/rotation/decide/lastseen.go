@@ -29,14 +29,36 @@ func Seen(s State, o Observed) journal.LastSeen {
 // SawEveryone reports whether the state has every member. Some may be missing,
 // in the middle of a batch above all, and must not be forgotten.
 func SawEveryone(s State, o Observed) bool {
-	return len(o.Fleet.Members) > 0 && !s.Lacking && (s.LastSeen.Settled || s.Record != nil && s.Record.Batch == nil)
+	if s.Record != nil && !slice.All(s.Record.Roster, func(m journal.Listed) bool { _, ok := o.Fleet.Member(m.Key); return ok }) {
+		return false
+	}
+	return len(o.Fleet.Members) > 0 && !s.Lacking && (s.LastSeen.Settled || s.Record != nil && s.Record.Batch == nil && !s.Mending())
 }
 
-// Unsettled returns what says that from here on a missing journal is a lost one.
-func Unsettled(s State, o Observed) journal.LastSeen {
+// Unsettled returns what says that a missing journal is a lost one, and keeps
+// the rotation's trail. It is needed if the last one no longer says that.
+func Unsettled(s State, o Observed) (seen journal.LastSeen, needed bool) {
+	seen = s.LastSeen
+	trail := journal.Trail{Entry: Entry(s.Record, Ending{Outcome: journal.Cancelled, Reason: "its journal was lost"}, o.Now)}
+	if b := s.Batch(); b != nil {
+		trail.Batch = b.Moves
+	}
+	was := seen.Trail
+	// A mend leaves the trail of what it mends.
+	if s.Mending() || was != nil && was.Entry.ID == trail.Entry.ID && len(was.Entry.Rotated) == len(trail.Entry.Rotated) && len(was.Batch) == len(trail.Batch) {
+		return seen, false
+	}
+	if seen.Settled {
+		seen.Members = seenMembers(s, o, nil)
+	}
+	seen.Settled, seen.Trail = false, &trail
+	return seen, true
+}
+
+// Settled returns what says that no rotation is open.
+func Settled(s State) journal.LastSeen {
 	seen := s.LastSeen
-	o.Images = nil
-	seen.Settled, seen.Members = false, seenMembers(s, o, nil)
+	seen.Settled, seen.Trail = true, nil
 	return seen
 }
 

@@ -63,7 +63,12 @@ func (a *admission) mend(b *journal.Batch, reason string) error {
 	if err := refuseDataLoss(a.o, b); err != nil {
 		return err
 	}
+	var plan guard.Plan
+	if a.o.Plain != nil {
+		plan = a.o.Plain.Plan
+	}
 	a.learn(drafted{draft(a.s, a.o, journal.Rotation{
+		Roster: Roster(WithDropped(a.s, a.o, plan)),
 		Target: a.o.Values.New, Previous: a.o.Values.New, Batch: b, Unproven: true,
 		Ending: &journal.Hold{Outcome: journal.Salvaged, Since: a.o.Now, Reason: fmt.Sprintf(reason, plain.List(BatchKeys(b)))},
 	})})

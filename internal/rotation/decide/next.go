@@ -1,6 +1,7 @@
 package decide
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -12,8 +13,16 @@ import (
 
 // Next decides what a run does now.
 func Next(f config.Fleet, s State, o Observed) Decision {
+	if s.Parting != nil {
+		return *s.Parting
+	}
 	d := next(f, s, o)
-	if !s.Confirmed && (d.NeedsIntent() || d.Step == StepUndo) {
+	if (d.Step == StepEnd || d.Step == StepQuit) && rescues(s) {
+		d = Decision{Step: StepRescue, Then: new(d)}
+	}
+	// A rollback that only holds or ends has still rejected its image.
+	recordsRollback := d.Step == StepEnd && s.Record.Rollback && d.Outcome != journal.Interrupted && d.Outcome != journal.Failed
+	if !s.Confirmed && (d.NeedsIntent() || d.Step == StepUndo || d.Step == StepRescue || recordsRollback) {
 		return Decision{Step: StepConfirm}
 	}
 	return d
@@ -49,14 +58,23 @@ func onCourse(f config.Fleet, s State, o Observed) Decision {
 	return betweenBatches(f, s, o)
 }
 
-// Interruptible reports whether a signal would be answered during the step in progress.
-func Interruptible(f config.Fleet, s State, o Observed) bool {
-	if s.Record == nil {
+// Interruptible reports whether a signal or a pending request would be answered
+// if a step that is waiting gave up now.
+func Interruptible(f config.Fleet, s State, o Observed, step journal.Step) bool {
+	if s.Record == nil || step == StepRescue {
 		return false
 	}
-	o.Stopping = true
-	step := onCourse(f, s, o).Step
-	return step == StepEnd || step == StepUndo
+	s.Woken = step
+	d := onCourse(f, s, o)
+	return d.Step == StepEnd || d.Step == StepUndo || step == StepGate && d.Step != StepGate
+}
+
+// Bakes reports whether a rotation's batches bake.
+func Bakes(f config.Fleet, r *journal.Rotation) bool { return f.Rollout.Bake > 0 && !r.Rollback }
+
+// BakeOver reports whether a bake may end with its next pass.
+func BakeOver(r *journal.Rotation, o Observed) bool {
+	return !o.Now.Before(r.Batch.BakeUntil) || cancelled(r, o.Pending)
 }
 
 func end(outcome journal.Outcome, reason string) Decision {
@@ -73,8 +91,10 @@ func betweenBatches(f config.Fleet, s State, o Observed) Decision {
 	switch {
 	case o.Stopping:
 		return end(journal.Interrupted, "stopped between batches")
-	case edited(r, o.Values) && last.Outcome == journal.Cancelled:
-		return last
+	case yields(r, o.Pending):
+		return yield(o.Pending)
+	case last.Outcome == journal.Cancelled && edited(r, o.Values):
+		return cancelEdited(f, o, last)
 	case edited(r, o.Values):
 		return end(journal.Halted, editedReason(f, r, o.Values))
 	case !s.Cleared && r.Ending == nil && (!ends || stages || r.Batches == 0 && last.Outcome == journal.Limited):
@@ -83,8 +103,9 @@ func betweenBatches(f config.Fleet, s State, o Observed) Decision {
 		return last // members added meanwhile must not get an AMI that nobody approved
 	case !want.Equal(o.Values):
 		return Decision{Step: StepWrite, Values: want}
-	case r.Unproven && last.Outcome != journal.Cancelled && (ends || r.Batches == 1):
+	case r.Unproven && (last.Outcome != journal.Cancelled || s.Moved) && (ends || r.Batches == 1):
 		// After the canary too: a fleet that cannot converge should find out on one member.
+		// A cancel skips that only if it comes by itself, as the way out of such a halt.
 		return Decision{Step: StepProve}
 	case ends:
 		return last
@@ -92,6 +113,14 @@ func betweenBatches(f config.Fleet, s State, o Observed) Decision {
 		return Decision{Step: StepGate}
 	}
 	return Decision{Step: StepBegin, Members: batches[0]}
+}
+
+// cancelEdited lets a person's value of the new variable stand, but leaves no member for a plain apply to replace.
+func cancelEdited(f config.Fleet, o Observed, cancel Decision) Decision {
+	if keepsMembers(f, nil, o) {
+		return cancel
+	}
+	return Decision{Step: StepWrite, Values: valuesFor(f, o.Values.New, running(o.Fleet))}
 }
 
 // lastDecision says whether no further batch may start, and why.
@@ -113,7 +142,7 @@ func lastDecision(f config.Fleet, r *journal.Rotation, o Observed, batchesLeft b
 	case left == 0:
 		return end(journal.Finished, ""), true
 	case o.Pending.Pause:
-		return end(journal.Paused, "paused by "+o.Pending.By), true
+		return pause(o.Pending), true
 	case !batchesLeft || r.Until != nil && r.Batches >= *r.Until:
 		return end(journal.Limited, fmt.Sprintf("stopped as asked, with %s pinned or behind", plain.Count(left, "member"))), true
 	case approval == config.ApproveCanary && r.Batches > 0:
@@ -124,14 +153,14 @@ func lastDecision(f config.Fleet, r *journal.Rotation, o Observed, batchesLeft b
 	return Decision{}, false
 }
 
-func cancelled(r *journal.Rotation, p journal.PendingRequest) bool {
-	return p.Cancel && p.Rotation == r.ID
-}
-
 func withinBatch(f config.Fleet, s State, o Observed) Decision {
 	r, b := s.Record, s.Record.Batch
 	step := courseOf(b).after(b.Done, s.Prepared)
 	want := wanted(f, r, o)
+	// The members have their instances and their volumes, and the run only watches.
+	watches := step == StepHealth || step == StepBake
+	waits := slices.Contains([]journal.Step{StepRecheck, StepDrain, StepReconcile, StepHealth, StepBake}, s.Woken) &&
+		(watches || !anyDown(b, o.Fleet))
 
 	switch {
 	case edited(r, o.Values) && b.Undo != "" && courseOf(b).reached(StepReinstate, step):
@@ -140,10 +169,15 @@ func withinBatch(f config.Fleet, s State, o Observed) Decision {
 		// With members out of service and nothing to write, the batch goes on:
 		// the guard judges the edit like any other change.
 		return end(journal.Halted, editedReason(f, r, o.Values))
-	case o.Stopping && (step == StepHealth || step == StepBake):
-		return end(journal.Interrupted, "stopped while "+Describe(step)+"; every member has its instance and its volumes")
-	case o.Stopping && turnsBack(b, step, o.Fleet):
-		return Decision{Step: StepUndo, Ending: Ending{Reason: "interrupted before the stop"}}
+	case turnsBack(b, step, o.Fleet) && interruption(r, o) != "":
+		return Decision{Step: StepUndo, Ending: Ending{Reason: interruption(r, o) + " before the stop"}}
+	case o.Stopping && (watches || waits):
+		return end(journal.Interrupted, "stopped while "+Describe(cmp.Or(s.Woken, step))+"; every member has its instance and its volumes")
+	case yields(r, o.Pending) && (watches || waits):
+		return yield(o.Pending)
+	case o.Pending.Pause && !cancelled(r, o.Pending) && waits && (b.Undo == "" || s.Woken != StepHealth):
+		// An undo that only awaits health has nothing left to hold back.
+		return pause(o.Pending)
 	case step == StepReinstate && !Parks(b):
 		// Service first: the pins may have to wait for a remote.
 	case !edited(r, o.Values) && !want.Equal(o.Values):
@@ -151,6 +185,11 @@ func withinBatch(f config.Fleet, s State, o Observed) Decision {
 		return Decision{Step: StepWrite, Values: want, Urgent: b.Touched || b.Undo != ""}
 	}
 	return Decision{Step: step}
+}
+
+// anyDown reports whether a member of the batch has no instance that runs with its volumes.
+func anyDown(b *journal.Batch, fleet inventory.Fleet) bool {
+	return slices.ContainsFunc(withAbsent(fleet, b), func(m inventory.Member) bool { return InBatch(b, m.Key) && isDown(m) })
 }
 
 // turnsBack reports whether an interrupted batch is quicker to undo than to

@@ -25,7 +25,7 @@ type Observed struct {
 	Stopping bool // a signal has asked the run to end
 	HasPlan  bool // the batch has a saved plan to apply
 	// Problems says what was wrong with each member when it was last checked.
-	Problems map[string]string
+	Problems Problems
 
 	// The rest costs a call or a plan, and is nil until a decision has asked for it.
 
@@ -40,6 +40,8 @@ type Observed struct {
 	// Lookalikes lists the instances that match a launch, or hold its volumes.
 	Lookalikes *[]inventory.Instance
 	Hazards    *[]guard.Finding
+	// Health is one thorough round of checks on every member, since the last step.
+	Health *Problems
 }
 
 // History is the rotations that have ended, or why they cannot be read.
@@ -81,6 +83,7 @@ const (
 	NeedPlain      Topic = "a plain plan"
 	NeedFamiliar   Topic = "the instances last seen"
 	NeedLookalikes Topic = "stray instances"
+	NeedHealth     Topic = "the members' health"
 	NeedHazards    Topic = "hazards"
 )
 
@@ -102,6 +105,8 @@ func (o Observed) needImages(ids ...string) error {
 	}
 	return &Need{Topic: NeedImages, IDs: unknown}
 }
+
+func (o Observed) health() (Problems, error) { return known(o.Health, Need{Topic: NeedHealth}) }
 
 func (o Observed) plain() (Plain, error) { return known(o.Plain, Need{Topic: NeedPlain}) }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/rotatord/rotatord/internal/inventory"
 	"github.com/rotatord/rotatord/internal/journal"
 	"github.com/rotatord/rotatord/internal/plain"
+	"github.com/rotatord/rotatord/internal/slice"
 	"github.com/rotatord/rotatord/internal/tfvars"
 )
 
@@ -25,13 +26,8 @@ func wanted(f config.Fleet, r *journal.Rotation, o Observed) tfvars.Values {
 	switch b := r.Batch; {
 	case b != nil:
 		newAMI = current
-		mark := strategyOf(b).unpinsAfter
-		unpinned := b.Undo == "" && (mark == "" || courseOf(b).reached(b.Done, mark))
 		for _, m := range b.Moves {
-			amis[m.Key] = m.FromAMI
-			if unpinned {
-				amis[m.Key] = m.ToAMI
-			}
+			amis[m.Key] = pinInBatch(r, m)
 		}
 	case reviewed(f):
 		newAMI = current // only a merge changes it
@@ -41,6 +37,18 @@ func wanted(f config.Fleet, r *journal.Rotation, o Observed) tfvars.Values {
 		newAMI = current
 	}
 	return valuesFor(f, newAMI, amis)
+}
+
+// pinInBatch returns the AMI that tfvars should give a member of the batch in flight.
+func pinInBatch(r *journal.Rotation, m journal.Move) string {
+	b, c := r.Batch, courseOf(r.Batch)
+	switch mark := strategyOf(b).unpinsAfter; {
+	case b.Undo == "" && (mark == "" || c.reached(b.Done, mark)):
+		return m.ToAMI
+	case b.Undo != "" && Parks(b) && b.Touched && !c.reached(b.Done, StepReinstate):
+		return tfvars.Values(r.Written).AMI(m.Key) // the gate may yet keep the new instance in service
+	}
+	return m.FromAMI
 }
 
 // Staged returns what tfvars holds once a rotation is staged.
@@ -87,14 +95,19 @@ func edited(r *journal.Rotation, v tfvars.Values) bool {
 
 // harmless reports whether a person's edit replaces nobody, so that it can stand.
 func harmless(f config.Fleet, r *journal.Rotation, o Observed) bool {
-	return o.Values.New == r.Written.New && !slices.ContainsFunc(o.Fleet.Members, func(m inventory.Member) bool {
-		return hasPins(f) && !InBatch(r.Batch, m.Key) && o.Values.AMI(m.Key) != m.Instance.AMI
+	return o.Values.New == r.Written.New && keepsMembers(f, r.Batch, o)
+}
+
+// keepsMembers reports whether tfvars gives each member outside a batch the AMI that it runs.
+func keepsMembers(f config.Fleet, b *journal.Batch, o Observed) bool {
+	return !hasPins(f) || slice.All(o.Fleet.Members, func(m inventory.Member) bool {
+		return InBatch(b, m.Key) || o.Values.AMI(m.Key) == m.Instance.AMI
 	})
 }
 
 func editedReason(f config.Fleet, r *journal.Rotation, v tfvars.Values) string {
 	return fmt.Sprintf("somebody edited %s during the rotation (%s); rotatord does not overwrite that. "+
-		"Put the values back, or make them match what the members run, then resume; or cancel the rotation",
+		"Put the values back, or make them match what the members run, then resume; or cancel the rotation, which pins each member to what it runs",
 		f.TFVars.File, plain.List(Differences(f, tfvars.Values(r.Written), v)))
 }
 
@@ -116,7 +129,7 @@ func Differences(f config.Fleet, from, to tfvars.Values) []string {
 }
 
 // sortedKeys returns the member keys of some maps, each once.
-func sortedKeys(byKey ...map[string]string) []string {
+func sortedKeys[M ~map[string]V, V string | Problem](byKey ...M) []string {
 	var keys []string
 	for _, m := range byKey {
 		keys = slices.AppendSeq(keys, maps.Keys(m))

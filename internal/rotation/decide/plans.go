@@ -33,7 +33,7 @@ func Scope(r *journal.Rotation, o Observed) guard.Scope {
 func WholeOrder(f config.Fleet, r *journal.Rotation, o Observed, members []inventory.Member) Order {
 	amis, newAMI := running(o.Fleet), Staged(f, r, o.Fleet).New
 	for _, m := range members {
-		amis[m.Key] = RotationAMI(r, m.Key)
+		amis[m.Key] = RotationAMI(r, m)
 		if !hasPins(f) {
 			newAMI = amis[m.Key]
 		}

@@ -35,6 +35,8 @@ type Request struct {
 	Members []string `json:"members,omitempty"`
 	// Anytime overrides maintenance windows and freezes, for an urgent patch.
 	Anytime bool `json:"anytime,omitempty"`
+	// IgnoreHealth opens the gate for this run, whoever is out.
+	IgnoreHealth bool `json:"ignore_health,omitempty"`
 	// By names who asked. Only a daemon's own runs are not a person's.
 	By string `json:"by,omitempty"`
 
@@ -58,7 +60,9 @@ type Preview struct {
 	Mend    bool              `json:"mend,omitempty"`
 	Batches [][]PlannedMember `json:"batches"`
 	// Left lists the members that are behind, and that this run would leave so.
-	Left       []string        `json:"left,omitempty"`
+	Left []string `json:"left,omitempty"`
+	// Out lists the members that are out of service, if the run would ignore that.
+	Out        []OutMember     `json:"out,omitempty"`
 	Dependents []guard.Change  `json:"dependents"`
 	Pending    []guard.Change  `json:"pending"`
 	Findings   []guard.Finding `json:"findings"`
@@ -72,6 +76,12 @@ type PlannedMember struct {
 	FromAMI    string   `json:"from_ami"`
 	ToAMI      string   `json:"to_ami"`
 	VolumeIDs  []string `json:"volume_ids"`
+}
+
+// OutMember is a member that is out of service.
+type OutMember struct {
+	Key     string `json:"key"`
+	Problem string `json:"problem"`
 }
 
 // UsageError is a request that names something that does not exist.
@@ -93,6 +103,9 @@ func (req Request) Command(fleet string) string {
 	}
 	if req.Anytime {
 		words = append(words, "--anytime")
+	}
+	if req.IgnoreHealth {
+		words = append(words, "--ignore-health")
 	}
 	return shell.Line(words...)
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/rotatord/rotatord/internal/config"
 	"github.com/rotatord/rotatord/internal/guard"
 	"github.com/rotatord/rotatord/internal/image"
+	"github.com/rotatord/rotatord/internal/inventory"
 	"github.com/rotatord/rotatord/internal/journal"
 	"github.com/rotatord/rotatord/internal/plain"
 	"github.com/rotatord/rotatord/internal/slice"
@@ -18,8 +19,6 @@ import (
 func (a *admission) openRollback() error {
 	f, o, open, req := a.f, a.o, a.s.Record, a.s.Request
 	if open != nil && open.Rollback {
-		req.Verb = Resume
-		a.learn(Granted(req))
 		return a.reopen()
 	}
 	history, err := known(o.History, Need{Topic: NeedHistory})
@@ -29,19 +28,29 @@ func (a *admission) openRollback() error {
 		return history.Damage
 	}
 	entries, reason := slices.Clip(history.Entries), "rolled back by "+req.By
+	if a.Lost != nil {
+		entries = append(entries, *a.Lost)
+	}
 	if open != nil {
 		entries = append(entries, Entry(open, Ending{Outcome: journal.Cancelled, Reason: reason}, o.Now))
 	}
 	last, origins := lastMove(entries)
+	if err := addedSince(last, origins, a.s.Batch(), o); err != nil {
+		return err
+	}
+	rejected, err := o.rejected()
+	if err != nil {
+		return err
+	}
 	rollback := draft(a.s, o, journal.Rotation{Target: last.Target, Previous: last.Previous, Rollback: true, From: origins})
 	switch {
 	case last.ID == "":
 		a.learn(idle{Outcome: journal.UpToDate, Reason: "the history has no rotation to roll back"})
 		return nil
 	case open != nil:
-		a.learn(tookOver{rollback, last})
+		a.learn(tookOver{rollback, entries[len(entries)-1]})
 		a.inherit(reason)
-	case len(Due(f, rollback, o.Fleet)) == 0 && o.Values.New != last.Target:
+	case len(Due(f, rollback, o.Fleet)) == 0 && o.Values.New != last.Target && slices.Contains(rejected, last.Target):
 		a.learn(idle{Outcome: journal.UpToDate, Reason: "no member that was rotated to " + last.Target + " still runs it"})
 		return nil
 	default:
@@ -70,7 +79,26 @@ func (a *admission) inherit(reason string) {
 	}
 }
 
-// lastMove returns the last rotation, and the AMI that each member came to its target from.
+// addedSince gives an origin to the members that were launched on a target while
+// it was staged: the AMI that they would have got without it.
+func addedSince(last journal.Entry, origins map[string]string, b *journal.Batch, o Observed) error {
+	added := slice.Filter(o.Fleet.Members, func(m inventory.Member) bool {
+		return m.Instance.AMI == last.Target && origins[m.Key] == "" && !InBatch(b, m.Key) && m.Instance.Launched.After(last.Started)
+	})
+	if len(added) == 0 || last.Previous == last.Target {
+		return nil
+	}
+	err := o.needImages(last.Previous)
+	for _, m := range added {
+		if o.Images[last.Previous].State == image.Available {
+			origins[m.Key] = last.Previous
+		}
+	}
+	return err
+}
+
+// lastMove returns the last rotation, with the start of the first one to its
+// target, and the AMI that each member came to that target from.
 func lastMove(history []journal.Entry) (last journal.Entry, origins map[string]string) {
 	origins = map[string]string{}
 	// One move to a target can take several rotations, if some were cancelled.
@@ -83,6 +111,7 @@ func lastMove(history []journal.Entry) (last journal.Entry, origins map[string]s
 		case e.Target != last.Target:
 			return last, origins
 		}
+		last.Started = e.Started
 		for _, m := range e.Rotated {
 			if m.ToAMI == last.Target && origins[m.Key] == "" {
 				origins[m.Key] = m.FromAMI

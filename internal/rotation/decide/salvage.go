@@ -1,6 +1,7 @@
 package decide
 
 import (
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -9,21 +10,62 @@ import (
 	"github.com/rotatord/rotatord/internal/guard"
 	"github.com/rotatord/rotatord/internal/inventory"
 	"github.com/rotatord/rotatord/internal/journal"
+	"github.com/rotatord/rotatord/internal/plain"
+	"github.com/rotatord/rotatord/internal/shell"
 	"github.com/rotatord/rotatord/internal/slice"
 )
 
-// salvage rebuilds the batch in flight of a lost journal from tfvars, the state
-// and EC2, as a mend. The rotation proper then starts afresh. It opens nothing
-// if no batch was in flight.
+// JournalLost reports whether a rotation was open that the journal no longer has.
+// A store that is empty altogether cannot be told from a first run's.
+func (s State) JournalLost() bool {
+	seen := s.LastSeen
+	return !s.Opened && !seen.Settled && (s.Damage != "" || seen.Trail != nil || len(seen.Members) > 0)
+}
+
+func awaitsPerson(f config.Fleet, why string) Ending {
+	return Ending{Outcome: journal.AwaitsPerson, Reason: why + ", so nothing is changed until a person asks", Next: Now.Command(f.Name)}
+}
+
+// salvage is for a run that has no journal, and nothing to say that none is
+// missing. It opens a mend of the batch that was in flight, or else finds that
+// the rotation proper can start afresh.
 func (a *admission) salvage() error {
+	if !a.s.Changed { // once a run, however that went
+		b, err := a.lostBatch()
+		switch {
+		case err != nil:
+			return err
+		case b != nil && a.s.Request.Verb == Tick:
+			a.learn(idle(awaitsPerson(a.f, plain.List(BatchKeys(b))+" may have to be put back in service, and no journal says why")))
+			return nil
+		case b != nil:
+			if err := refuseToStop(a.f, b, a.o.Fleet); err != nil {
+				return err
+			}
+			return a.mend(b, "put %s back in service, with no journal to say what had happened")
+		}
+	}
+	if req := a.s.Request; a.s.JournalLost() && req.Verb == Now && req.AMI == "" && len(req.Members) == 0 {
+		if err := refuseUnproven(a.f, a.s, a.o); err != nil {
+			return err
+		}
+	}
+	a.Recovered, a.Lost = a.s.JournalLost(), lostEntry(a.s.LastSeen.Trail, a.o)
+	a.learn(Noted(Settled(a.s)))
+	return nil
+}
+
+// lostBatch rebuilds the batch that was in flight from the trail, tfvars, the state and EC2. It is nil if none was.
+func (a *admission) lostBatch() (*journal.Batch, error) {
 	b := &journal.Batch{
 		Number: 1, Strategy: string(config.Surge), Started: a.o.Now, Touched: true,
 		Undo: "the journal was lost", Moves: parkedMoves(a.f, a.s, a.o),
 	}
-	if len(b.Moves) == 0 && !anyParked(a.o.Fleet.State) {
+	trail := a.s.LastSeen.Trail
+	if len(b.Moves) == 0 && !anyParked(a.o.Fleet.State) && (trail == nil || len(trail.Batch) > 0) {
 		plain, err := a.o.plain()
 		if err != nil || plain.Rejected != nil { // the preflight will say why
-			return err
+			return nil, err
 		}
 		b.Strategy = string(config.Replace)
 		if b.Moves, b.Loose = a.displaced(plain.Plan); len(b.Moves) == 0 {
@@ -31,10 +73,101 @@ func (a *admission) salvage() error {
 		}
 	}
 	rollout, size := a.f.Rollout, max(len(a.o.Fleet.Members), len(a.s.LastSeen.Members))
-	if len(b.Moves) == 0 || !Parks(b) && len(b.Moves) > max(rollout.Canary, rollout.BatchSize.Of(size+len(b.Moves))) {
-		return nil // more than a batch is not rotatord's doing
+	if len(b.Moves) == 0 || trail == nil && !Parks(b) && len(b.Moves) > max(rollout.Canary, rollout.BatchSize.Of(size+len(b.Moves))) {
+		return nil, nil // more than a batch is not rotatord's doing
 	}
-	return a.mend(b, "put %s back in service, with no journal to say what had happened")
+	b.Moves = slice.Map(b.Moves, func(m journal.Move) journal.Move {
+		if was, ok := inTrail(trail, m.Key); ok {
+			m.Targets, m.Stopped = was.Targets, a.o.Now // nothing says that after_attach has run
+		}
+		return m
+	})
+	return b, nil
+}
+
+func inTrail(trail *journal.Trail, key string) (journal.Move, bool) {
+	if trail == nil {
+		return journal.Move{}, false
+	}
+	m, ok := slice.Index(trail.Batch, func(m journal.Move) string { return m.Key })[key]
+	return m, ok
+}
+
+// lostEntry returns the lost rotation for the history, where a rollback finds it.
+func lostEntry(trail *journal.Trail, o Observed) *journal.Entry {
+	if trail == nil {
+		return nil
+	}
+	e := trail.Entry
+	for _, m := range Arriving(&journal.Batch{Moves: trail.Batch}, o.Fleet) {
+		if m.Instance.AMI == m.ToAMI {
+			e.Rotated = append(slices.Clip(e.Rotated), m.Rotated())
+		}
+	}
+	e.Ended = o.Now
+	return &e
+}
+
+// refuseToStop keeps a missing journal from being a licence. The batch may be
+// another run's, and only a person can know which instance should stay.
+func refuseToStop(f config.Fleet, b *journal.Batch, fleet inventory.Fleet) error {
+	var findings Refusal
+	for _, m := range slice.Filter(Leaving(b, fleet), func(m BatchMember) bool {
+		return m.Instance.Power == inventory.Running || m.Instance.Power == inventory.Pending
+	}) {
+		original, action, id := fleet.Live[m.Original], "stop-instances", m.Instance.ID
+		fix := "If no other settings file or host is rotating this fleet, stop that instance, and run the command again"
+		if AttachmentProblem(m.Instance, m.Volumes.IDs()) == "" {
+			// Stopping it would take a member that serves down.
+			action, id = plain.When(original.ID != id && original.Power != inventory.Running && len(original.Disks) == 0, "terminate-instances"), original.ID
+			fix = fmt.Sprintf("If no other settings file or host is rotating this fleet, terminate whichever of %s and %s "+
+				"should go and has no data, and run the command again", m.Original, m.Instance.ID)
+			if !Parks(b) {
+				fix = "Untaint it if it is sound. If not, see that it has no data, terminate it, and run the command again"
+			}
+		}
+		findings = append(findings, guard.Finding{
+			Name: guard.JournalLost, Address: m.Address, Fix: fix,
+			Cause:   fmt.Sprintf("member %s is in the middle of a batch that no journal here records, and going back would stop %s, which runs", m.Key, m.Instance.ID),
+			Snippet: plain.When(action != "", awsCommand(f.AWS, action, id)+"\n"+Now.Command(f.Name)),
+		})
+	}
+	if len(findings) == 0 {
+		return nil
+	}
+	return findings
+}
+
+func awsCommand(account config.AWS, action, instanceID string) string {
+	words := []string{"aws", "ec2", action, "--instance-ids", instanceID}
+	if account.Region != "" {
+		words = append(words, "--region", account.Region)
+	}
+	if account.Profile != "" {
+		words = append(words, "--profile", account.Profile)
+	}
+	return shell.Line(words...)
+}
+
+// refuseUnproven names the members on the new AMI that are not healthy. The lost
+// rotation may never have seen them so, and nothing else would look again.
+func refuseUnproven(f config.Fleet, s State, o Observed) error {
+	problems, err := o.health()
+	var findings Refusal
+	for _, m := range o.Fleet.Members {
+		if p := problems[m.Key]; m.Instance.AMI == o.Values.New && p.Text != "" && p.Signal != Down {
+			findings = append(findings, guard.Finding{
+				Name: guard.MemberUnhealthy, Address: m.Address,
+				Cause:   fmt.Sprintf("member %s is not healthy on %s, and the journal of the rotation that put it there is lost: %s", m.Key, m.Instance.AMI, p.Text),
+				Fix:     "Repair it, or leave that image",
+				Snippet: plain.When(s.LastSeen.Trail != nil, Rollback.Command(f.Name)),
+			})
+		}
+	}
+	if len(findings) == 0 {
+		return err
+	}
+	return findings
 }
 
 // IsDependent reports whether a change is of neither an instance nor an attachment.
@@ -110,7 +243,7 @@ func addressOf(f config.Fleet, s State, key string) string {
 // displaced finds the members that a plain plan would have to make whole.
 func (a *admission) displaced(plan guard.Plan) (moves []journal.Move, loose []string) {
 	f, o, fleet, values := a.f, a.o, a.o.Fleet, a.o.Values
-	missing := missingAttachments(plan)
+	missing, trail := missingAttachments(plan), a.s.LastSeen.Trail
 	for _, m := range fleet.Members {
 		// A salvage passes no checks, so the only live instance that it may replace
 		// is a failed launch: one that has no disk, while volumes wait for it.
@@ -120,7 +253,9 @@ func (a *admission) displaced(plan guard.Plan) (moves []journal.Move, loose []st
 		}
 		whole := m.Instance.Alive() && !m.Tainted && len(missing[m.Instance.ID]) == 0
 		unpinned := hasPins(f) && values.New != "" && values.AMI(m.Key) != m.Instance.AMI
-		if !skipped(f, m.Key) && (!whole || unpinned) {
+		planned, _ := plan.Find(m.Address)
+		// A pin alone shows nothing: with ignore_changes, a variable may have been raised long ago.
+		if _, trailed := inTrail(trail, m.Key); trailed || trail == nil && !skipped(f, m.Key) && (!whole || unpinned && (isDown(m) || planned.Action == guard.Replace)) {
 			m.Attachments = withAttachments(m.Attachments, missing[m.Instance.ID])
 			move := moveBack(m, o)
 			if len(missing[m.Instance.ID]) > 0 {
@@ -130,7 +265,9 @@ func (a *admission) displaced(plan guard.Plan) (moves []journal.Move, loose []st
 		}
 	}
 	for _, m := range absent(a.s, o, plan, len(moves) > 0) {
-		moves = append(moves, moveBack(m, o))
+		if _, trailed := inTrail(trail, m.Key); trailed || trail == nil {
+			moves = append(moves, moveBack(m, o))
+		}
 	}
 	return moves, inventory.VolumeIDs(missing[""])
 }

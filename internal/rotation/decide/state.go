@@ -19,11 +19,14 @@ type State struct {
 
 // Memory is what one process has established, and a crash forgets.
 type Memory struct {
-	Loaded   bool   // the store could be read
-	Damage   string // how the journal is torn
+	Loaded bool   // the store could be read
+	Damage string // how the journal is torn
+	// Found is the pending request that the run began with.
+	Found    journal.PendingRequest
 	Admitted bool
 	Resumed  bool // an earlier run opened the rotation
 	Opened   bool // the rotation is in the journal
+	Closed   bool // and has left it again
 	// Target is the image of the rotation, and Choice what discovery made of the others.
 	Target image.Image
 	Choice image.Choice
@@ -36,6 +39,7 @@ type Memory struct {
 
 	Confirmed bool
 	Announced bool
+	Moved     bool // this run has ended a batch
 	Changed   bool // this run may have changed AWS, state or tfvars
 
 	// Looked says that no step has been taken since the last look.
@@ -53,10 +57,14 @@ type Memory struct {
 	// Prepared says that the batch has its saved plan or, in a surge, its last health check.
 	Prepared bool
 
+	// Woken is the step whose wait was just cut short, so that a person can be answered.
+	Woken journal.Step
 	// Failure is the failed step that has yet to be answered.
 	Failure     *Failure
 	Retries     int // of the step that keeps failing
 	StaleWrites int // in a row
+	// Rejected says that this run has rejected its image.
+	Rejected bool
 	// Setback ends the run once the batch is undone. A later run tries again, so it is not for the record.
 	Setback *Ending
 	// Findings are those that made the batch turn back.
@@ -64,6 +72,8 @@ type Memory struct {
 
 	// Idle is how the run ends, if it has no rotation to work on and the fleet is sound.
 	Idle *Ending
+	// Parting is the decision to end, which waited while members were brought back.
+	Parting *Decision
 	// Ended is set once the run is over.
 	Ended *Ending
 }

@@ -1,6 +1,9 @@
 package decide
 
 import (
+	"slices"
+
+	"github.com/rotatord/rotatord/internal/config"
 	"github.com/rotatord/rotatord/internal/inventory"
 	"github.com/rotatord/rotatord/internal/journal"
 	"github.com/rotatord/rotatord/internal/tfvars"
@@ -14,6 +17,8 @@ type Decision struct {
 	// Urgent lets a write stand even if it cannot be pushed.
 	Urgent  bool
 	Members []inventory.Member // StepBegin
+	// Then is the decision to end that a StepRescue puts off.
+	Then *Decision
 	// Ending is for StepEnd and StepQuit. StepUndo and StepReject take their
 	// reason from it, and an undo that has an outcome ends the run with it.
 	Ending
@@ -25,13 +30,13 @@ const (
 	StepIdle     journal.Step = "idle"
 	StepPropose  journal.Step = "propose"
 	StepLook     journal.Step = "look"
-	StepGlance   journal.Step = "glance"
 	StepAsk      journal.Step = "ask"
 	StepConfirm  journal.Step = "confirm"
 	StepRetry    journal.Step = "retry"
 	StepOvertake journal.Step = "overtake"
 	StepReject   journal.Step = "reject"
 	StepUndo     journal.Step = "undo"
+	StepRescue   journal.Step = "rescue"
 	StepEnd      journal.Step = "end"
 	StepQuit     journal.Step = "quit"
 )
@@ -88,7 +93,6 @@ var steps = map[journal.Step]struct {
 	StepIdle:     {steers, "surveying the fleet"},
 	StepPropose:  {steers, "proposing the image"},
 	StepLook:     {steers, "looking at the fleet"},
-	StepGlance:   {steers, "looking at EC2 alone"},
 	StepAsk:      {steers, "looking something up"},
 	StepConfirm:  {steers, "asking"},
 	StepReject:   {steers, "rejecting the image"},
@@ -97,6 +101,7 @@ var steps = map[journal.Step]struct {
 	StepRetry:    {observes, "waiting to try again"},
 	StepOvertake: {observes, "going on from somebody else's change"},
 	StepUndo:     {observes, "turning back"},
+	StepRescue:   {observes, "putting the batch back in service"},
 
 	StepPreflight: {observes, "rehearsing the rotation"},
 	StepGate:      {checks, "checking the fleet's health"},
@@ -140,3 +145,8 @@ func (d Decision) NeedsIntent() bool { return steps[d.Step].role >= checks }
 
 // Changes reports whether the step may change AWS, the state or tfvars.
 func (d Decision) Changes() bool { return steps[d.Step].role == changes }
+
+// HasHook reports whether a fleet runs anything at a point.
+func HasHook(f config.Fleet, point config.HookPoint) bool {
+	return slices.ContainsFunc(f.Hooks, func(h config.Hook) bool { return h.Point == point })
+}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/rotatord/rotatord/internal/config"
+	"github.com/rotatord/rotatord/internal/inventory"
 	"github.com/rotatord/rotatord/internal/journal"
 )
 
@@ -42,7 +43,7 @@ var strategies = map[config.Strategy]strategy{
 		// The others are replaced toward their old AMI.
 		undo: course{
 			steps: []journal.Step{
-				StepReinstate, StepPlan, StepDrain, StepBeforeStop, StepRelease, StepApply,
+				StepReinstate, StepPlan, StepRecheck, StepDrain, StepBeforeStop, StepRelease, StepApply,
 				StepJoin, StepAfterAttach, StepHealth, StepAfterHealthy, StepSweep,
 			},
 			prepare: StepPlan, commit: StepApply,
@@ -59,7 +60,10 @@ var strategies = map[config.Strategy]strategy{
 			prepare: StepRecheck, commit: StepCutover,
 		},
 		// Once unparked, a surge is like any batch, and goes on as a replacement's undo.
-		undo:     course{steps: []journal.Step{StepDrain, StepBeforeStop, StepReinstate, StepUnpark}},
+		undo: course{
+			steps:   []journal.Step{StepRecheck, StepDrain, StepBeforeStop, StepReinstate, StepUnpark},
+			prepare: StepRecheck, commit: StepReinstate,
+		},
 		withdraw: course{steps: []journal.Step{StepUnpark}},
 		// Any sooner, and a plain apply would replace the original.
 		unpinsAfter: StepPark,
@@ -98,6 +102,27 @@ func (c course) after(done journal.Step, prepared bool) journal.Step {
 func (c course) reached(step, mark journal.Step) bool {
 	at := slices.Index(c.steps, mark)
 	return at >= 0 && slices.Index(c.steps, step) >= at
+}
+
+// rewind returns the step after which a batch goes on, if a member has since lost
+// what a later step gave it. Waiting for its health again would bring nothing back.
+func rewind(b *journal.Batch, fleet inventory.Fleet) (done journal.Step, goesBack bool) {
+	if b == nil {
+		return "", false
+	}
+	c := courseOf(b)
+	lost := slices.ContainsFunc(Arriving(b, fleet), func(m BatchMember) bool {
+		replaced := m.Joined != "" && m.Joined != m.Instance.ID && c.reached(b.Done, StepJoin)
+		return !m.Instance.Alive() || replaced || b.Undo != "" && AttachmentProblem(m.Instance, m.Volumes.IDs()) != ""
+	})
+	switch {
+	case !lost:
+	case c.reached(b.Done, StepApply):
+		return "", true
+	case c.reached(b.Done, StepLaunch):
+		return StepPark, true
+	}
+	return "", false
 }
 
 // Validate refuses a record whose batch this version would not know how to go on with.

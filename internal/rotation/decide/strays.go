@@ -46,8 +46,9 @@ func MadeBy(f config.Fleet, launch journal.Launch, in inventory.Instance) bool {
 // Strays is what to do about the instances that a batch's failed applies may have left.
 type Strays struct {
 	// Doomed lists those to terminate, and Holding those of them that have a member's volume.
-	Doomed, Holding []string
-	Doubtful        []string
+	Doomed   []string
+	Holding  []BatchMember
+	Doubtful []string
 	// TooMany is set if they cannot all be the batch's.
 	TooMany error
 }
@@ -65,7 +66,9 @@ func SortStrays(b *journal.Batch, o Observed, candidates []inventory.Instance) (
 		}
 		switch {
 		case slices.ContainsFunc(in.Disks, func(d inventory.Disk) bool { return ours[d.VolumeID] }):
-			s.Holding, s.Doomed = append(s.Holding, in.ID), append(s.Doomed, in.ID)
+			// A loose volume has no move that names it, and any will do for the gate.
+			owner := max(0, slices.IndexFunc(b.Moves, func(m journal.Move) bool { return slices.ContainsFunc(m.Volumes.IDs(), in.Holds) }))
+			s.Holding, s.Doomed = append(s.Holding, BatchMember{b.Moves[owner], in}), append(s.Doomed, in.ID)
 		case vouchedFor(in, b.Launches, o.Images[in.AMI].Devices):
 			s.Doomed = append(s.Doomed, in.ID)
 		default:

@@ -53,7 +53,9 @@ type MemberStatus struct {
 
 // TakeSurvey describes a fleet whose target is known.
 func TakeSurvey(f config.Fleet, s State, o Observed) (v Survey, err error) {
-	v.LostJournal = s.Damage
+	if s.JournalLost() {
+		v.LostJournal = cmp.Or(s.Damage, "the journal is missing, though a rotation was open")
+	}
 	if !s.Opened && ParksAny(f, o.Fleet.State) {
 		v.LostJournal = cmp.Or(v.LostJournal, "the journal is missing, though a surge has parked a member")
 	}
@@ -74,7 +76,7 @@ func TakeSurvey(f config.Fleet, s State, o Observed) (v Survey, err error) {
 		v.Last, v.Origins = lastMove(history.Entries)
 	}
 	err = o.needImages(slices.Concat(
-		slice.Map(v.Everyone, func(m inventory.Member) string { return m.Instance.AMI }), []string{o.Values.New},
+		slice.Map(v.Everyone, func(m inventory.Member) string { return m.Instance.AMI }), []string{o.Values.New, v.Last.Previous},
 		slice.Map(v.Rejections, func(x journal.Rejection) string { return x.AMI }), slices.Collect(maps.Values(v.Origins)))...)
 	v.Members = slice.Map(v.Everyone, func(m inventory.Member) MemberStatus { return v.member(f, s, o, m) })
 	return v, err

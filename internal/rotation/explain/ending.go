@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/rotatord/rotatord/internal/event"
+	"github.com/rotatord/rotatord/internal/guard"
 	"github.com/rotatord/rotatord/internal/inventory"
 	"github.com/rotatord/rotatord/internal/journal"
 	"github.com/rotatord/rotatord/internal/plain"
@@ -16,18 +17,25 @@ import (
 func (r Run) EndsBadly() bool {
 	outcome := r.Ended.Outcome
 	return r.Record != nil && (outcome == journal.Halted || outcome == journal.RolledBack ||
-		outcome == journal.Failed && r.Opened || outcome == journal.Interrupted && r.Batch() != nil)
+		outcome == journal.Failed && r.Opened || (outcome == journal.Interrupted || outcome == journal.Paused && r.Idle == nil) && r.Batch() != nil)
 }
 
 // EndedEvent returns the event that closes a run.
 func (r Run) EndedEvent(situation []string) event.Event {
 	e, end := r.Event(event.Ended), r.Ended
 	e.Outcome, e.Message, e.Findings, e.Situation, e.Next = end.Outcome, end.Reason, end.Findings, slices.Concat(end.Situation, situation), end.Next
-	if end.Outcome == journal.RolledBack {
+	switch {
+	case end.Outcome == journal.RolledBack || r.Rejected:
 		r.tellOfRejection(&e)
+	case end.Outcome == journal.Reverted:
+		r.tellOfLeftovers(&e)
+	}
+	if decide.Overridable(r.State, r.Seen) {
+		// It is never the next command: pasted blindly, it takes a second member down.
+		e.Situation = append(e.Situation, "if the service is down anyway, or can lose another member, `rotate rollback` goes on regardless when it is given --ignore-health")
 	}
 	var open *journal.Rotation
-	if r.Opened && !r.LastSeen.Settled {
+	if r.Opened && !r.Closed {
 		open = r.Record
 	}
 	// A fleet that waits with no rotation open has nothing to resume.
@@ -45,16 +53,35 @@ func (r Run) EndedEvent(situation []string) event.Event {
 	return e
 }
 
-// tellOfRejection says who is left on the image that a batch has failed on.
+// tellOfRejection says what follows from the image that a batch has failed on.
 func (r Run) tellOfRejection(e *event.Event) {
 	target := r.Record.Target
-	e.Situation = append(e.Situation, fmt.Sprintf("%s is rejected: publish a better image, or if it was not at fault, run `%s`",
-		target, decide.Request{Verb: decide.Now, AMI: target}.Command(r.Fleet.Name)))
-	if left := slice.Filter(r.Seen.Fleet.Members, func(m inventory.Member) bool { return m.Instance.AMI == target }); len(left) > 0 {
-		e.Situation = append(e.Situation, "still on that image: "+plain.List(slice.Map(left, func(m inventory.Member) string { return m.Key })))
+	retry := decide.Request{Verb: decide.Now, AMI: target}
+	if !r.Closed {
+		retry = decide.Request{Verb: decide.Resume}
 	}
-	if slices.ContainsFunc(r.Record.Rotated, func(m journal.Rotated) bool { return m.ToAMI == target }) {
+	e.Situation = append(e.Situation, fmt.Sprintf("%s is rejected: publish a better image, or if it was not at fault, run `%s`", target, retry.Command(r.Fleet.Name)))
+	r.tellOfLeftovers(e)
+	moved := slices.ContainsFunc(r.Record.Rotated, func(m journal.Rotated) bool { return m.ToAMI == target })
+	impossible := slices.ContainsFunc(e.Findings, func(f guard.Finding) bool { return f.Name == guard.RollbackImpossible })
+	switch {
+	case impossible:
+		e.Next = "rotatord status " + r.Fleet.Name
+	case moved && r.Closed, r.Batch() != nil && r.Batch().Undo == "":
 		e.Next = decide.Rollback.Command(r.Fleet.Name)
+	}
+}
+
+func (r Run) tellOfLeftovers(e *event.Event) {
+	left := slice.Filter(r.Seen.Fleet.Members, func(m inventory.Member) bool { return m.Instance.AMI == r.Record.Target })
+	keys := plain.List(slice.Map(left, func(m inventory.Member) string { return m.Key }))
+	switch {
+	case len(left) == 0:
+	case r.Record.Rollback:
+		e.Situation = append(e.Situation, fmt.Sprintf("still on %s, which is rejected, as the rotation did not put them there or rollout.skip keeps them: %s", r.Record.Target, keys))
+		e.Next = "rotatord status " + r.Fleet.Name
+	default:
+		e.Situation = append(e.Situation, "still on that image: "+keys)
 	}
 }
 

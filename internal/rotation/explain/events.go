@@ -42,7 +42,7 @@ func (r Run) toCome() []journal.Rotated {
 	all := r.inFlight()
 	for _, m := range decide.Due(r.Fleet, r.Record, r.Seen.Fleet) {
 		if !decide.InBatch(r.Batch(), m.Key) {
-			all = append(all, journal.Rotated{Key: m.Key, FromAMI: m.Instance.AMI, ToAMI: decide.RotationAMI(r.Record, m.Key), OldInstance: m.Instance.ID})
+			all = append(all, journal.Rotated{Key: m.Key, FromAMI: m.Instance.AMI, ToAMI: decide.RotationAMI(r.Record, m), OldInstance: m.Instance.ID})
 		}
 	}
 	return all
@@ -87,17 +87,17 @@ func (r Run) Worthwhile(d decide.Decision) bool {
 	case decide.StepBegin, decide.StepFinish:
 		return false
 	case decide.StepBeforeStop, decide.StepAfterAttach, decide.StepAfterHealthy:
-		return slices.ContainsFunc(r.Fleet.Hooks, func(h config.Hook) bool { return string(h.Point) == string(d.Step) })
+		return decide.HasHook(r.Fleet, config.HookPoint(d.Step))
 	case decide.StepDrain:
 		return slices.ContainsFunc(decide.Leaving(b, fleet), func(m decide.BatchMember) bool { return len(m.Targets) > 0 })
-	case decide.StepRelease:
+	case decide.StepRelease, decide.StepRecheck:
 		return len(decide.Leaving(b, fleet)) > 0
 	case decide.StepReinstate:
 		return len(decide.Relaunched(b, fleet)) < len(b.Moves)
 	case decide.StepApply:
 		return r.Seen.HasPlan
 	case decide.StepBake:
-		return r.Fleet.Rollout.Bake > 0 && !r.Record.Rollback
+		return decide.Bakes(r.Fleet, r.Record)
 	case decide.StepSweep:
 		return len(b.Launches) > 0
 	}

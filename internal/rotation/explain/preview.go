@@ -53,7 +53,7 @@ func (r Run) Preview(foreseen decide.Foreseen, findings []guard.Finding) decide.
 		p.Batches = append(p.Batches, slice.Map(batch, func(m inventory.Member) decide.PlannedMember {
 			return decide.PlannedMember{
 				Key: m.Key, InstanceID: m.Instance.ID, Zone: m.Instance.Zone,
-				FromAMI: m.Instance.AMI, ToAMI: decide.RotationAMI(rot, m.Key), VolumeIDs: inventory.VolumeIDs(m.Attachments),
+				FromAMI: m.Instance.AMI, ToAMI: decide.RotationAMI(rot, m), VolumeIDs: inventory.VolumeIDs(m.Attachments),
 			}
 		}))
 	}

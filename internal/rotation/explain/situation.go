@@ -2,6 +2,7 @@ package explain
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -19,6 +20,11 @@ func (r Run) everyMove() []journal.Move {
 	moves := map[string]journal.Move{}
 	for _, m := range r.Seen.Fleet.Members {
 		moves[m.Key] = journal.Move{Key: m.Key, Volumes: m.Attachments}
+	}
+	for _, m := range r.Record.Roster {
+		if _, present := moves[m.Key]; !present {
+			moves[m.Key] = journal.Move{Key: m.Key}
+		}
 	}
 	if b := r.Batch(); b != nil {
 		maps.Copy(moves, slice.Index(b.Moves, func(m journal.Move) string { return m.Key }))
@@ -51,6 +57,20 @@ func (r Run) Situation(volumes []inventory.Volume) (lines []string) {
 	return lines
 }
 
+// Repairs says how to bring back the members that a batch cannot go on without.
+func (r Run) Repairs(terraform func(args ...string) string) []string {
+	relaunch, ok := decide.RelaunchFor(r.Fleet, r.State, r.Seen)
+	if !ok {
+		return nil
+	}
+	apply := append([]string{"apply"}, slice.Map(relaunch.Targets, func(address string) string { return "-target=" + address })...)
+	if relaunch.Pins != nil {
+		pins, _ := json.Marshal(relaunch.Pins) // a map of strings always encodes
+		apply = append(apply, "-var="+r.Fleet.TFVars.Old+"="+string(pins))
+	}
+	return []string{fmt.Sprintf("to bring %s back on a new instance with the same volumes, with no hook run and no other member replaced, first run `%s`", plain.List(relaunch.Keys), terraform(apply...))}
+}
+
 // standing describes one member.
 func (r Run) standing(m journal.Move, where map[string]inventory.Volume) (line string, serves bool) {
 	ids, in := m.Volumes.IDs(), decide.Current(m, r.Seen.Fleet)
@@ -62,7 +82,7 @@ func (r Run) standing(m journal.Move, where map[string]inventory.Volume) (line s
 			beside, in = fmt.Sprintf("; it is parked, and its new instance is %s", cmp.Or(in.ID, "absent")), original
 		}
 	}
-	problem := cmp.Or(decide.AttachmentProblem(in, ids), r.Seen.Problems[m.Key])
+	problem := cmp.Or(decide.AttachmentProblem(in, ids), r.Seen.Problems[m.Key].Text)
 	if problem == "" && decide.InBatch(r.Batch(), m.Key) && r.Batch().Touched && m.Healthy.IsZero() {
 		problem = "it has not been seen healthy yet"
 	}

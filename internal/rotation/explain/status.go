@@ -67,6 +67,9 @@ func (r Run) problems(v decide.Survey) (all []string) {
 	for _, f := range decide.NoImage(r.Fleet, r.Seen) {
 		all = append(all, f.Cause)
 	}
+	if r.stagesRejected(v) {
+		all = append(all, fmt.Sprintf("%s holds %s, which was rejected, and which added members would get", r.Fleet.TFVars.New, r.Seen.Values.New))
+	}
 	// Each function words a member's problem, and members with the same words share a sentence.
 	for _, problem := range []func(decide.MemberStatus) string{
 		func(m decide.MemberStatus) string { return plain.When(m.Down != "", "down, as "+m.Down) },
@@ -91,6 +94,12 @@ func (r Run) problems(v decide.Survey) (all []string) {
 		}
 	}
 	return all
+}
+
+// stagesRejected reports whether a rotation that was cancelled or lost has left its rejected target in the new variable.
+func (r Run) stagesRejected(v decide.Survey) bool {
+	_, rejected := v.Rejection(r.Seen.Values.New)
+	return rejected && r.Record == nil
 }
 
 // mostUrgent returns the command for what is most urgent.
@@ -125,7 +134,7 @@ func (r Run) offRejected(v decide.Survey, members []decide.MemberStatus) string 
 	usable := func(ami string) bool { return r.Seen.Images[ami].State == image.Available && !v.Barred(r.Fleet, ami) }
 	ami := cmp.Or(r.Target.ID, plain.When(usable(r.Seen.Values.New), r.Seen.Values.New))
 	switch {
-	case len(members) == 0:
+	case len(members) == 0 && !(r.stagesRejected(v) && r.Seen.Values.New == v.Last.Target && usable(v.Last.Previous) && v.Last.Outcome == journal.Cancelled):
 	case slice.All(members, func(m decide.MemberStatus) bool { return m.AMI.ID == v.Last.Target && usable(v.Origins[m.Key]) }):
 		return decide.Rollback.Command(r.Fleet.Name)
 	case ami != "":

@@ -107,7 +107,7 @@ type Cloud interface {
 	// Images includes deprecated and disabled ones.
 	Images(ctx context.Context, ids []string) ([]image.Image, error)
 	// Impaired says, by instance, why its status checks do not all pass.
-	Impaired(ctx context.Context, ids []string) (map[string]string, error)
+	Impaired(ctx context.Context, ids []string) (map[string]inventory.Impairment, error)
 
 	Stop(ctx context.Context, ids []string) error // never by force
 	Start(ctx context.Context, ids []string) error
@@ -165,13 +165,27 @@ type Finder interface {
 
 // Probes runs the checks and hooks of a fleet's settings.
 type Probes interface {
-	// Check runs every check once, and returns the first that fails.
-	Check(ctx context.Context, s decide.Subject) error
+	// Check runs the checks once, and returns those that fail. Unless it has to
+	// be thorough, it ends at the first.
+	Check(ctx context.Context, s decide.Subject, thorough bool) []decide.FailedCheck
+	// Hook gives a NotRunError if the hook did not get as far as the member.
 	Hook(ctx context.Context, point config.HookPoint, s decide.Subject) error
 	// Missing finds the programs that could not be started.
 	Missing() []guard.Finding
 	// Last runs last_command, and returns the keys that it prints.
 	Last(ctx context.Context) ([]string, error)
+}
+
+// NotRunError is a check or a hook that could not be started, and so says nothing about its member.
+type NotRunError struct{ Err error }
+
+func (e NotRunError) Error() string { return e.Err.Error() }
+func (e NotRunError) Unwrap() error { return e.Err }
+
+// NotRun reports whether an error is a NotRunError.
+func NotRun(err error) bool {
+	_, is := errors.AsType[NotRunError](err)
+	return is
 }
 
 // Inspector looks for hazards that no single plan shows as a change.
@@ -211,9 +225,9 @@ type Journal interface {
 	Record(ctx context.Context, e journal.Entry) error
 	Rejected(ctx context.Context) ([]journal.Rejection, error)
 	SetRejected(ctx context.Context, all []journal.Rejection) error
-	// Pending and SetPending need no lock.
+	// Pending and UpdatePending need no lock.
 	Pending(ctx context.Context) (journal.PendingRequest, error)
-	SetPending(ctx context.Context, w journal.PendingRequest) error
+	UpdatePending(ctx context.Context, change func(journal.PendingRequest) journal.PendingRequest) error
 	LastSeen(ctx context.Context) (journal.LastSeen, error)
 	SetLastSeen(ctx context.Context, n journal.LastSeen) error
 }

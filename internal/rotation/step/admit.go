@@ -1,6 +1,7 @@
 package step
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,14 +13,13 @@ import (
 )
 
 func admit(ctx context.Context, t *turn) error {
-	pending, err := load(ctx, t)
-	if err != nil {
+	if err := load(ctx, t); err != nil {
 		return err
 	}
-	req, left := decide.Grant(t.s, pending)
-	if t.learn(decide.Granted(req)); left != pending {
+	req, left := decide.Grant(t.s)
+	if t.learn(decide.Granted(req)); left != t.s.Found {
 		t.seen.Pending = left
-		if err := t.Journal.SetPending(ctx, left); err != nil {
+		if err := answerPending(ctx, t, left); err != nil {
 			return err
 		}
 	}
@@ -29,6 +29,11 @@ func admit(ctx context.Context, t *turn) error {
 // open learns what a request opens.
 func open(ctx context.Context, t *turn, admit func(config.Fleet, decide.State, decide.Observed) (decide.Admission, error)) error {
 	a, err := ask(ctx, t, func(o decide.Observed) (decide.Admission, error) { return admit(t.Fleet, t.s, o) })
+	if a.Recovered && !t.readOnly {
+		if err := closeLost(ctx, t, a.Lost); err != nil {
+			return err
+		}
+	}
 	t.learn(a.Facts...)
 	for _, warning := range a.Warnings {
 		t.warn(warning)
@@ -41,6 +46,17 @@ func open(ctx context.Context, t *turn, admit func(config.Fleet, decide.State, d
 		nameTarget(ctx, t)
 	}
 	return err
+}
+
+// closeLost moves what is known of a lost rotation to the history, and replaces a damaged journal.
+func closeLost(ctx context.Context, t *turn, lost *journal.Entry) error {
+	if lost != nil {
+		if err := t.Journal.Record(ctx, *lost); err != nil {
+			return unsaved("saving the history", err)
+		}
+	}
+	t.seen.History = nil
+	return unsaved("saving the journal", cmp.Or(t.Journal.Save(ctx, nil), note(ctx, t, decide.Settled(t.s))))
 }
 
 // nameTarget is for messages only, and so must not keep a batch from coming back.
@@ -59,17 +75,31 @@ func confirm(ctx context.Context, t *turn, p decide.Preview) error {
 	if t.s.Confirmed {
 		return nil
 	}
-	if req.Confirm != nil && !req.Confirm(p) {
+	out, err := whoIsOut(ctx, t)
+	if err != nil {
+		return err
+	}
+	if p.Out = out.Out(); req.Confirm != nil && !req.Confirm(p) {
 		return fault{decide.Declined, errors.New("declined")}
 	}
-	t.learn(decide.Confirmed{})
+	if t.learn(decide.Confirmed{}); len(out) > 0 {
+		t.warn("--ignore-health: members are stopped although these are out of service: " + out.String())
+	}
 	switch {
-	case req.Verb == decide.Rollback && t.s.Record.Rollback:
+	case t.s.Record.Rollback:
 		return startRollback(ctx, t)
 	case req.AMI != "":
 		return setRejected(ctx, t, req.AMI, "")
 	}
 	return nil
+}
+
+// whoIsOut is for the preview of a run that would ignore them.
+func whoIsOut(ctx context.Context, t *turn) (decide.Problems, error) {
+	if !t.s.Request.IgnoreHealth {
+		return nil, nil
+	}
+	return lastingProblems(ctx, t, decide.Subjects(t.Fleet, t.s, t.seen.Fleet))
 }
 
 // startRollback records what a confirmed rollback decides, before its first step.
@@ -79,10 +109,14 @@ func startRollback(ctx context.Context, t *turn) error {
 			return unsaved("saving the history", err)
 		}
 	}
-	if err := t.Journal.SetPending(ctx, journal.PendingRequest{}); err != nil {
-		return unsaved("lifting the pause", err)
+	// The journal comes first, or after a crash the rotation that it replaces would go on.
+	if err := save(ctx, t); err != nil {
+		return err
 	}
-	return setRejected(ctx, t, t.s.Record.Target, "rolled back by "+t.s.Request.By)
+	if err := setRejected(ctx, t, t.s.Record.Target, "rolled back by "+t.s.Record.By); err != nil || t.s.Request.Verb != decide.Rollback {
+		return err
+	}
+	return unsaved("lifting the pause", answerPending(ctx, t, journal.PendingRequest{}))
 }
 
 // idle ends a run that has looked at the fleet, and has no member to move.
@@ -97,13 +131,6 @@ func idle(ctx context.Context, t *turn) error {
 		return err
 	}
 	e, sound := decide.Idle(t.Fleet, t.s, t.Seen(), v)
-	if sound && t.s.Damage != "" && t.s.Request.Verb != decide.Rollback {
-		// The fleet is whole, so the damaged journal can have held no batch.
-		if err := t.Journal.Save(ctx, nil); err != nil {
-			return err
-		}
-		v.LostJournal = ""
-	}
 	if sound {
 		status := t.run().Status(v, t.Terraform.CommandLine)
 		e.Situation, e.Next = status.Problems, status.Next

@@ -20,7 +20,12 @@ const (
 // drain takes the leaving instances out of their target groups, and waits until
 // their connections have ended. The provider would deregister without waiting.
 func drain(ctx context.Context, t *turn) error {
-	t.learn(decide.Draining(t.Clock.Now()))
+	// Terraform, or a person, may have registered an instance since the batch began.
+	registered, err := t.Cloud.Targets(ctx, slice.Map(decide.Running(t.leaving()), func(m decide.BatchMember) inventory.Instance { return m.Instance }))
+	if err != nil {
+		return fmt.Errorf("listing target groups: %w", err)
+	}
+	t.learn(decide.Draining{Members: t.leaving(), Registered: registered, At: t.Clock.Now()})
 	members := slice.Filter(decide.Running(t.leaving()), func(m decide.BatchMember) bool { return len(m.Targets) > 0 })
 	if len(members) == 0 {
 		return nil
@@ -34,7 +39,7 @@ func drain(ctx context.Context, t *turn) error {
 			return err
 		}
 	}
-	err := await(ctx, t, drainTimeout, func() (string, error) {
+	return await(ctx, t, drainTimeout, func() (string, error) {
 		targets, err := t.Cloud.Targets(ctx, slice.Map(members, func(m decide.BatchMember) inventory.Instance { return m.Instance }))
 		var pending []string
 		for _, m := range members {
@@ -44,10 +49,6 @@ func drain(ctx context.Context, t *turn) error {
 		}
 		return waitFor(pending, "to drain"), err
 	})
-	if err != nil {
-		return err
-	}
-	return stillSpared(ctx, t)
 }
 
 // register puts instances into the target groups that their members were in.

@@ -24,7 +24,9 @@ func end(ctx context.Context, t *turn) error {
 	var err error
 	switch {
 	case c.Close:
-		err = closeRotation(ctx, t, c)
+		if err = closeRotation(ctx, t, c); err == nil {
+			c.Ending = decide.Reported(t.Fleet, t.s, t.seen, c.Ending)
+		}
 	case c.Hold:
 		t.learn(decide.Held{Outcome: c.Outcome, Reason: c.Reason, Since: t.Clock.Now()})
 		err = save(ctx, t)
@@ -53,12 +55,16 @@ func closeRotation(ctx context.Context, t *turn, c decide.Closing) error {
 	if err := t.Journal.Record(ctx, decide.Entry(t.s.Record, c.Ending, t.Clock.Now())); err != nil {
 		return err
 	}
+	if !t.s.Mending() { // which leaves the trail of what it mended
+		if err := note(ctx, t, decide.Settled(t.s)); err != nil {
+			return err
+		}
+	}
 	if err := t.Journal.Save(ctx, nil); err != nil {
 		return err
 	}
-	seen := t.s.LastSeen
-	seen.Settled = true
-	return note(ctx, t, seen)
+	t.learn(decide.Closed{})
+	return nil
 }
 
 // proposeRevert asks the reviewers to take a rejected AMI out of the variable again.
@@ -98,5 +104,5 @@ func situation(ctx context.Context, t *turn) (lines []string) {
 		lines = []string{"this is as last seen, since the fleet could not be read again"}
 	}
 	volumes, _ := t.Cloud.Volumes(ctx, t.run().VolumeIDs()) // a volume without an answer says so
-	return slices.Concat(lines, t.run().Situation(volumes))
+	return slices.Concat(lines, t.run().Situation(volumes), t.run().Repairs(t.Terraform.CommandLine))
 }

@@ -4,21 +4,12 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/rotatord/rotatord/internal/inventory"
 	"github.com/rotatord/rotatord/internal/rotation/decide"
 	"github.com/rotatord/rotatord/internal/slice"
 )
-
-// awaitFleet waits until every member outside the batch is healthy.
-func awaitFleet(ctx context.Context, t *turn, passes int) error {
-	subjects := decide.Others(t.Fleet, t.batch(), t.seen.Fleet)
-	sick, err := awaitHealthy(ctx, t, passes, func() (map[string]string, error) { return examine(ctx, t, subjects) })
-	if sick != "" {
-		return needsPerson(fmt.Errorf("no member may be taken out while others are unhealthy, and these still are after %s: %s", t.Fleet.Health.Timeout, sick))
-	}
-	return err
-}
 
 // gate decides whether the fleet can spare another batch.
 func gate(ctx context.Context, t *turn) error {
@@ -42,21 +33,15 @@ func gate(ctx context.Context, t *turn) error {
 	if err := lookAfresh(ctx, t); err != nil {
 		return err
 	}
-	t.learn(decide.Sick(nil))
-	if t.s.Record.Rollback || len(t.s.Record.Only) > 0 {
-		// A rollback, or --member, is how sick members get well, and taking them out costs nothing.
-		problems, err := lastingProblems(ctx, t, decide.Others(t.Fleet, t.batch(), t.seen.Fleet))
-		if err != nil {
-			return err
-		}
-		for _, m := range slices.Concat(decide.Partition(t.Fleet, t.s, t.seen)...) {
-			if problems[m.Key] != "" {
-				t.learn(decide.Sick(append(t.s.Sick, m.Key)))
-			}
-		}
+	if err := orderMembers(ctx, t); err != nil {
+		return err
 	}
-	if len(t.s.Sick) == 0 {
-		if err := awaitFleet(ctx, t, t.Fleet.Health.Passes); err != nil {
+	if next := decide.Partition(t.Fleet, t.s, t.seen); len(next) > 0 {
+		if findings := decide.CannotStart(t.Fleet, t.s, next[0]); len(findings) > 0 {
+			return needsPerson(decide.Refusal(findings))
+		}
+		b := decide.NewBatch(t.Fleet, t.s, next[0], nil, t.Clock.Now())
+		if _, err := awaitSpare(ctx, t, decide.Going{Batch: &b, Leaving: decide.Leaving(&b, t.seen.Fleet)}, t.Fleet.Health.Passes); err != nil {
 			return err
 		}
 	}
@@ -66,6 +51,16 @@ func gate(ctx context.Context, t *turn) error {
 	}
 	t.learn(decide.Gated{})
 	return nil
+}
+
+// orderMembers lets sick members go first in a rollback or with --member, which is how they get well.
+func orderMembers(ctx context.Context, t *turn) error {
+	if t.learn(decide.Sick(nil)); !t.s.Record.Rollback && len(t.s.Record.Only) == 0 {
+		return nil
+	}
+	problems, err := lastingProblems(ctx, t, decide.Subjects(t.Fleet, t.s, t.seen.Fleet))
+	t.learn(decide.SickFirst(slices.Concat(decide.Partition(t.Fleet, t.s, t.seen)...), problems))
+	return err
 }
 
 func findLast(ctx context.Context, t *turn) error {
@@ -87,52 +82,89 @@ func findLast(ctx context.Context, t *turn) error {
 	return err
 }
 
-// recheck is the last look before members are taken out: planning or launching
-// has taken a while since the gate. A surge's new instances must be up, too.
+// recheck comes just before members are taken out: planning or launching has
+// taken a while since the last batch. A surge's new instances must be up, too.
 func recheck(ctx context.Context, t *turn) error {
 	b := t.batch()
 	// Once a member is stopped, the snapshot in the way may be its own.
-	if !decide.AnyStopped(b) && len(decide.Running(t.leaving())) == len(b.Moves) {
+	if b.Undo == "" && !decide.AnyStopped(b) && len(decide.Running(t.leaving())) == len(b.Moves) {
 		if err := awaitSnapshotRoom(ctx, t, decide.VolumesOf(b)); err != nil {
 			return err
 		}
 	}
-	if decide.Parks(b) {
-		launched := t.arriving()
-		sick, err := awaitHealthy(ctx, t, 1, func() (map[string]string, error) {
-			impaired, err := t.Cloud.Impaired(ctx, instanceIDs(launched))
-			problems := map[string]string{}
-			for _, m := range launched {
-				if problem := impaired[m.Instance.ID]; problem != "" {
-					problems[m.Key] = m.Instance.ID + ": " + problem
-				}
-			}
-			return problems, err
+	if b.Undo == "" && decide.Parks(b) {
+		launched := slice.Map(t.arriving(), func(m decide.BatchMember) decide.Subject {
+			return decide.Subject{Member: m.Key, Instance: m.Instance, Idle: true}
 		})
-		if sick != "" {
-			return badImage(fmt.Errorf("the new instances did not come up within %s: %s", t.Fleet.Health.Timeout, sick))
+		if sick, err := awaitBatch(ctx, t, launched, 1); sick != "" {
+			return unhealthy(fmt.Errorf("the new instances did not come up within %s: %s", t.Fleet.Health.Timeout, sick))
 		} else if err != nil {
 			return err
 		}
 	}
-	if decide.CostsService(t.batch(), t.seen.Fleet) {
-		if err := awaitFleet(ctx, t, 1); err != nil {
-			return err
-		}
+	out, err := awaitSpare(ctx, t, decide.Going{Batch: b, Leaving: t.leaving()}, 1)
+	if err == nil {
+		t.learn(decide.OutAlready(out), decide.Prepared{})
 	}
-	t.learn(decide.Prepared{})
-	return nil
+	return err
 }
 
-// stillSpared looks at the others once more after a drain, which can take an
-// hour. It does not wait for them, since the batch takes no traffic meanwhile.
-func stillSpared(ctx context.Context, t *turn) error {
-	if !decide.CostsService(t.batch(), t.seen.Fleet) {
-		return nil
+// awaitSpare waits for the gate while every member is in service. It reports
+// whether the gate opened because the leaving instances are out already.
+func awaitSpare(ctx context.Context, t *turn, g decide.Going, passes int) (out bool, err error) {
+	timeout := t.Fleet.Health.Timeout
+	out, blocked, err := askGate(ctx, t, g, passes, timeout)
+	if blocked != nil {
+		err = needsPerson(fmt.Errorf("no member may be taken out while others are unhealthy, and these still are after %s: %w", timeout, blocked))
 	}
-	problems, err := lastingProblems(ctx, t, decide.Others(t.Fleet, t.batch(), t.seen.Fleet))
-	if err != nil || len(problems) == 0 {
-		return err
+	return out, err
+}
+
+// lastLook asks the gate once more, after a drain or a hook that can take an hour.
+// It does not wait for the others, since the batch takes no traffic meanwhile.
+func lastLook(ctx context.Context, t *turn, leaving []decide.BatchMember) error {
+	patience := time.Duration(rounds(t)-1) * t.Fleet.Health.Interval
+	_, blocked, err := askGate(ctx, t, decide.Going{Batch: t.batch(), Leaving: leaving}, 1, patience)
+	if blocked != nil {
+		return persistent(fmt.Errorf("the batch was not stopped, as others have become unhealthy: %w", blocked))
 	}
-	return persistent(fmt.Errorf("the batch was not stopped, as others became unhealthy while it drained: %s", decide.DescribeProblems(problems)))
+	return err
+}
+
+// askGate returns what the gate has against the others once time has run out. Whatever else it has is an error at once.
+func askGate(ctx context.Context, t *turn, g decide.Going, passes int, timeout time.Duration) (out bool, blocked *decide.Blocked, err error) {
+	if len(g.Leaving) == 0 {
+		return false, nil, nil
+	}
+	needed := passes
+	_, err = awaitPasses(ctx, t, timeout, func(streak int) bool { return streak >= needed }, func(bool) (_ string, err error) {
+		if blocked = nil; len(g.Serving(t.seen.Fleet)) > 0 || t.batch() == nil {
+			if g.Problems, err = examine(ctx, t, g.Subjects(t.Fleet, t.s.Record, t.seen.Fleet), true); err != nil {
+				return "", err
+			}
+		}
+		if amis := g.Launches(); len(amis) > 0 {
+			err = lookUpImages(ctx, t, amis...)
+		} else if g.Batch.Undo == "" {
+			err = lookAtFleet(ctx, t) // for the new instances
+		}
+		if err != nil {
+			return "", err
+		}
+		out, needed = g.OutAlready(t.seen.Fleet), passes
+		if g.RestsOnACheck(t.seen.Fleet) {
+			needed = rounds(t)
+		}
+		switch blocked = decide.Spare(t.Fleet, t.s, t.seen, g); {
+		case blocked == nil:
+			return "", nil
+		case blocked.Rule != decide.OthersAreOut:
+			return "", needsPerson(fmt.Errorf("the batch was not stopped, as %w", blocked))
+		}
+		return blocked.Reason, nil
+	})
+	if err != nil {
+		return false, nil, err
+	}
+	return out, blocked, nil
 }

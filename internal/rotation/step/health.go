@@ -1,17 +1,20 @@
 package step
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"slices"
+	"time"
 
-	"github.com/rotatord/rotatord/internal/config"
 	"github.com/rotatord/rotatord/internal/inventory"
 	"github.com/rotatord/rotatord/internal/rotation/decide"
 	"github.com/rotatord/rotatord/internal/slice"
 )
 
-// examine runs every check once, and returns what is wrong by member key.
-func examine(ctx context.Context, t *turn, subjects []decide.Subject) (map[string]string, error) {
+// examine runs one round of checks. Unless it is thorough, it finds only the first problem of each member.
+func examine(ctx context.Context, t *turn, subjects []decide.Subject, thorough bool) (decide.Problems, error) {
 	ids := slice.Map(subjects, func(s decide.Subject) string { return s.Instance.ID })
 	live, err := describe(ctx, t, ids)
 	if err != nil {
@@ -27,15 +30,16 @@ func examine(ctx context.Context, t *turn, subjects []decide.Subject) (map[strin
 		return nil, err
 	}
 
-	found := make([]string, len(subjects))
+	found := make([]decide.Problem, len(subjects))
 	var checks []func() error
 	for i, s := range subjects {
 		s.Instance = live[s.Instance.ID]
-		if found[i] = decide.ProblemOf(t.Fleet, s, impaired[s.Instance.ID], targets[s.Instance.ID]); found[i] == "" {
+		if found[i] = decide.InstanceProblem(s, impaired[s.Instance.ID]); found[i].Text != "" || s.Idle {
+			continue
+		}
+		if found[i] = decide.ServiceProblem(t.Fleet, s, targets[s.Instance.ID], nil); found[i].Text == "" || thorough {
 			checks = append(checks, func() error {
-				if err := t.Probes.Check(ctx, s); err != nil {
-					found[i] = err.Error()
-				}
+				found[i] = decide.ServiceProblem(t.Fleet, s, targets[s.Instance.ID], t.Probes.Check(ctx, s, thorough))
 				return ctx.Err()
 			})
 		}
@@ -44,122 +48,144 @@ func examine(ctx context.Context, t *turn, subjects []decide.Subject) (map[strin
 		return nil, err
 	}
 	if t.seen.Problems == nil {
-		t.seen.Problems = map[string]string{}
+		t.seen.Problems = decide.Problems{}
 	}
-	problems := map[string]string{}
+	problems := decide.Problems{}
 	for i, s := range subjects {
-		if t.seen.Problems[s.Member] = found[i]; found[i] != "" {
+		if t.seen.Problems[s.Member] = found[i]; found[i].Text != "" {
 			problems[s.Member] = found[i]
 		}
 	}
 	return problems, nil
 }
 
-// lastingProblems keeps the members that fail several rounds in a row. One lost
-// probe must not make a member that serves count as one that is out already.
-func lastingProblems(ctx context.Context, t *turn, subjects []decide.Subject) (map[string]string, error) {
+// rounds is how often a problem has to be seen to count. One lost probe must not
+// make a member that serves pass for one that is out already.
+func rounds(t *turn) int { return max(2, t.Fleet.Health.Passes) }
+
+// lastingProblems keeps the members that fail several thorough rounds in a row.
+func lastingProblems(ctx context.Context, t *turn, subjects []decide.Subject) (decide.Problems, error) {
 	for round := 1; ; round++ {
-		problems, err := examine(ctx, t, subjects)
-		if err != nil || len(problems) == 0 || round >= max(2, t.Fleet.Health.Passes) {
+		problems, err := examine(ctx, t, subjects, true)
+		if err != nil || len(problems) == 0 || round >= rounds(t) {
 			return problems, err
 		}
-		subjects = slice.Filter(subjects, func(s decide.Subject) bool { return problems[s.Member] != "" })
+		subjects = slice.Filter(subjects, func(s decide.Subject) bool { return problems[s.Member].Text != "" })
 		if err := t.Clock.Sleep(ctx, t.Fleet.Health.Interval); err != nil {
 			return nil, err
 		}
 	}
 }
 
-// awaitHealthy waits for some rounds in a row in which nothing is wrong. It
+// A round says what stands in the way, or "". It is told when its answer may be the last.
+type round func(late bool) (string, error)
+
+// awaitPasses waits for some rounds in a row in which nothing is wrong. It
 // returns what was last wrong if time runs out first. A round that EC2 does not
 // answer breaks the row, but is an error and no verdict on the members.
-func awaitHealthy(ctx context.Context, t *turn, passes int, round func() (map[string]string, error)) (string, error) {
-	health := t.Fleet.Health
-	deadline := t.Clock.Now().Add(health.Timeout)
+func awaitPasses(ctx context.Context, t *turn, timeout time.Duration, enough func(streak int) bool, next round) (string, error) {
+	deadline := t.Clock.Now().Add(timeout)
 	for streak := 0; ; {
-		problems, err := round()
-		if streak++; err != nil || len(problems) > 0 {
+		late := !t.Clock.Now().Before(deadline)
+		wrong, err := next(late)
+		if streak++; err != nil || wrong != "" {
 			streak = 0
 		}
+		_, verdict := errors.AsType[fault](err)
 		switch {
-		case streak >= passes:
+		case enough(streak):
 			return "", nil
-		case ctx.Err() != nil:
-			return "", ctx.Err()
+		case ctx.Err() != nil || verdict:
+			return "", cmp.Or(ctx.Err(), err)
 		case streak > 0: // a row that has begun in time may finish
-		case t.Clock.Now().Before(deadline):
+		case !late:
 			if err == nil {
-				waitingFor(t, decide.DescribeProblems(problems))
+				waitingFor(t, wrong)
 			}
 		case err != nil:
 			return "", persistent(fmt.Errorf("health is unknown: %w", err))
 		default:
-			return decide.DescribeProblems(problems), nil
+			return wrong, nil
 		}
-		if err := rest(ctx, t, health.Interval); err != nil {
+		if err := rest(ctx, t, t.Fleet.Health.Interval); err != nil {
 			return "", err
 		}
 	}
 }
 
-// health waits for the batch's members.
-func health(ctx context.Context, t *turn) error {
-	subjects := slice.Map(t.arriving(), decide.BatchMember.Subject)
-	sick, err := awaitHealthy(ctx, t, t.Fleet.Health.Passes, func() (map[string]string, error) { return examine(ctx, t, subjects) })
-	if sick != "" && t.s.Mending() {
-		// There is nothing to go back to. A halt would only block the commands that can help.
-		t.warn("in place, but not healthy: " + sick)
-		return nil
-	} else if sick != "" {
-		return badImage(fmt.Errorf("not healthy after %s: %s", t.Fleet.Health.Timeout, sick))
+func atLeast(passes int) func(int) bool { return func(streak int) bool { return streak >= passes } }
+
+// examineBatch returns the problems of the batch's members. For a verdict it checks
+// the others in the same round, so that what they share with the batch is known.
+func examineBatch(ctx context.Context, t *turn, batch []decide.Subject, verdict bool) (decide.Problems, error) {
+	if !verdict {
+		return examine(ctx, t, batch, false)
 	}
-	if err == nil {
-		t.learn(decide.Healthy(t.Clock.Now()))
-	}
-	return err
+	all, err := examine(ctx, t, slices.Concat(batch, decide.Others(t.Fleet, t.s.Record, t.batch(), t.seen.Fleet)), true)
+	t.seen.Health, _ = kept(all, err)
+	inside, _ := all.Split(t.batch())
+	return inside, err
 }
 
-// bake keeps checking the batch. It takes as many failures in a row to fail as
-// it took passes to be healthy, and it ends only on a pass.
+// awaitBatch returns what is still wrong with some of the batch's instances once health.timeout has passed.
+func awaitBatch(ctx context.Context, t *turn, batch []decide.Subject, passes int) (string, error) {
+	return awaitPasses(ctx, t, t.Fleet.Health.Timeout, atLeast(passes), func(late bool) (string, error) {
+		problems, err := examineBatch(ctx, t, batch, late)
+		return problems.String(), err
+	})
+}
+
+// health waits for the batch's members.
+func health(ctx context.Context, t *turn) error {
+	sick, err := awaitBatch(ctx, t, slice.Map(t.arriving(), decide.BatchMember.Subject), t.Fleet.Health.Passes)
+	switch {
+	case err != nil:
+		return err
+	case sick == "":
+		t.learn(decide.Healthy(t.Clock.Now()))
+	case decide.Tolerated(t.s, *t.seen.Health):
+		t.warn("in place, but not healthy: " + sick)
+	default:
+		return unhealthy(fmt.Errorf("not healthy after %s: %s", t.Fleet.Health.Timeout, sick))
+	}
+	return nil
+}
+
+// bake keeps checking the batch, and ends only on a pass. It takes several
+// failures in a row to fail, and trouble in the cluster gets health.timeout to pass.
 func bake(ctx context.Context, t *turn) error {
-	if t.Fleet.Rollout.Bake == 0 || t.s.Record.Rollback {
+	if !decide.Bakes(t.Fleet, t.s.Record) {
 		return nil
 	}
-	subjects, health := slice.Map(t.arriving(), decide.BatchMember.Subject), t.Fleet.Health
-	end := t.Clock.Now().Add(t.Fleet.Rollout.Bake)
-	for failures := 0; failures > 0 || t.Clock.Now().Before(end); {
-		if err := rest(ctx, t, health.Interval); err != nil {
+	if t.batch().BakeUntil.IsZero() {
+		t.learn(decide.Baking(t.Clock.Now().Add(t.Fleet.Rollout.Bake)))
+		if err := save(ctx, t); err != nil {
 			return err
 		}
-		problems, err := examine(ctx, t, subjects)
+	}
+	batch := slice.Map(t.arriving(), decide.BatchMember.Subject)
+	for failures := 0; ; {
+		waitingFor(t, "the bake to end at "+t.batch().BakeUntil.UTC().Format("15:04:05 MST"))
+		problems, err := examineBatch(ctx, t, batch, failures+1 >= rounds(t))
 		if err != nil {
 			return err
 		}
-		if failures++; len(problems) == 0 {
-			failures = 0
-		} else if failures >= health.Passes {
-			return badImage(fmt.Errorf("became unhealthy while baking: %s", decide.DescribeProblems(problems)))
+		sick := problems.String()
+		if failures++; failures >= rounds(t) && sick != "" && !decide.AboutTheBatch(t.batch(), *t.seen.Health) {
+			if sick, err = awaitBatch(ctx, t, batch, t.Fleet.Health.Passes); err != nil {
+				return err
+			}
 		}
-	}
-	return nil
-}
-
-// hook runs one point's hooks on each instance in turn. In a rollback a failure
-// only warns, since the member is often too sick to answer.
-func hook(ctx context.Context, t *turn, point config.HookPoint, members []decide.BatchMember) error {
-	for _, m := range members {
-		err := t.Probes.Hook(ctx, point, m.Subject())
 		switch {
-		case err == nil:
-		case ctx.Err() != nil:
-			return ctx.Err()
-		case t.s.Record.Rollback || t.batch().Undo != "":
-			t.warn(fmt.Sprintf("%s: %v", m.Key, err))
-		case point == config.BeforeStop:
-			return needsPerson(fmt.Errorf("%s: %w", m.Key, err))
-		default:
-			return badImage(fmt.Errorf("%s: %w", m.Key, err))
+		case sick == "" && decide.BakeOver(t.s.Record, t.Seen()):
+			return nil
+		case sick == "":
+			failures = 0
+		case failures >= rounds(t):
+			return unhealthy(fmt.Errorf("became unhealthy while baking: %s", sick))
+		}
+		if err := rest(ctx, t, t.Fleet.Health.Interval); err != nil {
+			return err
 		}
 	}
-	return nil
 }

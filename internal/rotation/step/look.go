@@ -42,13 +42,6 @@ func lookAfresh(ctx context.Context, t *turn) error {
 	return look(ctx, t)
 }
 
-// glance asks EC2 alone, for when the backend does not answer.
-func glance(ctx context.Context, t *turn) error {
-	t.state = new(t.seen.Fleet.State)
-	defer func() { t.state = nil }()
-	return lookAtFleet(ctx, t)
-}
-
 func lookOnce(ctx context.Context, t *turn) error {
 	if err := lookAtFleet(ctx, t); err != nil {
 		return err
@@ -58,11 +51,10 @@ func lookOnce(ctx context.Context, t *turn) error {
 	}
 	t.learn(decide.Read(t.seen.Values))
 	t.seen.Stopping, t.seen.Images = signalled(t), nil
-	if t.batch() != nil {
-		return nil
+	if err := readPending(ctx, t); t.batch() == nil { // a batch in flight does not wait for the store
+		return err
 	}
-	_, err := readPending(ctx, t)
-	return err
+	return nil
 }
 
 func readFiles(t *turn) (err error) {
@@ -139,7 +131,14 @@ func lookUp(ctx context.Context, t *turn, need *decide.Need) (err error) {
 		}
 		o.Choice = &choice
 	case decide.NeedRejections:
-		o.Rejections, err = kept(t.Journal.Rejected(ctx))
+		all, err := t.Journal.Rejected(ctx)
+		// A damaged list must not hold up a rollback, which writes a new one.
+		if err != nil && (t.s.Request.Verb != decide.Rollback || !errors.Is(err, journal.ErrTorn)) {
+			return err
+		}
+		o.Rejections = &all
+	case decide.NeedHealth:
+		o.Health, err = kept(lastingProblems(ctx, t, decide.Subjects(t.Fleet, t.s, o.Fleet)))
 	case decide.NeedHistory:
 		entries, err := t.Journal.History(ctx)
 		if err != nil && !errors.Is(err, journal.ErrTorn) {

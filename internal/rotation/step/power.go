@@ -8,10 +8,18 @@ import (
 
 	"github.com/rotatord/rotatord/internal/inventory"
 	"github.com/rotatord/rotatord/internal/plain"
+	"github.com/rotatord/rotatord/internal/rotation/decide"
 	"github.com/rotatord/rotatord/internal/slice"
 )
 
-func stop(ctx context.Context, t *turn, ids []string) error {
+// stop is the only way in which a run stops an instance. It looks last, and then stops.
+func stop(ctx context.Context, t *turn, members []decide.BatchMember) error {
+	if err := lastLook(ctx, t, members); err != nil {
+		return err
+	}
+	t.learn(decide.Stopping{Members: members, At: t.Clock.Now()})
+	// Also those that look stopped: what EC2 showed may be behind.
+	ids := instanceIDs(members)
 	if err := t.Cloud.Stop(ctx, ids); err != nil {
 		return fmt.Errorf("stopping %s: %w", plain.List(ids), err)
 	}

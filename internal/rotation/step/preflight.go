@@ -20,6 +20,7 @@ import (
 // forecast is what the rehearsals and the checks say of the batches to come.
 type forecast struct {
 	decide.Foreseen
+	everyone []inventory.Member
 	findings []guard.Finding
 	rejected *guard.PlanError
 }
@@ -45,7 +46,7 @@ func preflight(ctx context.Context, t *turn) error {
 	}
 	reportPending(t, fc.Baseline)
 	r, fleet := t.s.Record, t.seen.Fleet
-	t.learn(fc.Foreseen, decide.Cleared{Staged: decide.Staged(t.Fleet, r, fleet), Disposable: decide.Disposable(t.Fleet, r, fleet)})
+	t.learn(fc.Foreseen, decide.Cleared{Staged: decide.Staged(t.Fleet, r, fleet), Disposable: decide.Disposable(t.Fleet, r, fleet), Roster: decide.Roster(fc.everyone)})
 	return nil
 }
 
@@ -72,7 +73,8 @@ func foreseeFor(ctx context.Context, t *turn, members []inventory.Member) (fc fo
 		inspection.Plain = &before.Plan
 		if t.s.Record.Unproven {
 			// The new baseline must not absorb what earlier batches left undone.
-			fc.findings = guard.Convergence(decide.Scope(t.s.Record, t.seen), before.Plan).Findings
+			left := guard.Convergence(decide.Scope(t.s.Record, t.seen), before.Plan).Findings
+			fc.findings = decide.Unconverged(t.Fleet, t.s, t.seen, before.Plan, left)
 		} else if !t.s.Opened {
 			t.learn(decide.StaleOutputs(len(before.Plan.Outputs) > 0))
 		}
@@ -94,13 +96,19 @@ func foreseeFor(ctx context.Context, t *turn, members []inventory.Member) (fc fo
 		}
 	}
 
-	unfit, err := unfit(ctx, t, members, before.Plan)
+	fc.everyone = decide.WithDropped(t.s, t.seen, before.Plan)
+	t.learn(decide.Lacking(len(fc.everyone) > len(t.seen.Fleet.Members)))
+	unfit, err := unfit(ctx, t, members, fc.everyone, before.Plan)
 	if err != nil {
 		return fc, err
 	}
+	// A member that is down may have been found on both ways.
+	unfit = slice.Filter(unfit, func(f guard.Finding) bool {
+		return !slices.ContainsFunc(fc.findings, func(g guard.Finding) bool { return g.Name == f.Name && g.Cause == f.Cause })
+	})
 	inspection.Findings = slices.Concat(fc.findings, unfit, decide.NoImage(t.Fleet, t.seen))
 	if t.s.Record.Rollback && len(members) > 0 {
-		ami := decide.RotationAMI(t.s.Record, members[0].Key)
+		ami := decide.RotationAMI(t.s.Record, members[0])
 		if err := lookUpImages(ctx, t, ami); err != nil {
 			return fc, err
 		}
@@ -194,7 +202,7 @@ func rehearseApart(ctx context.Context, t *turn, baseline []guard.Change, member
 }
 
 // unfit finds what would stop the first batch at its gate, or fail it for no fault of the image.
-func unfit(ctx context.Context, t *turn, moving []inventory.Member, plain guard.Plan) ([]guard.Finding, error) {
+func unfit(ctx context.Context, t *turn, moving, everyone []inventory.Member, plain guard.Plan) ([]guard.Finding, error) {
 	r := t.s.Record
 	if stagesOnly := r.Until != nil && r.Batches >= *r.Until; len(moving) == 0 || stagesOnly {
 		return nil, nil
@@ -204,11 +212,9 @@ func unfit(ctx context.Context, t *turn, moving []inventory.Member, plain guard.
 		// A rollback does without last_command, and is how sick members get well.
 		return slice.Filter(missing, func(f guard.Finding) bool { return !strings.HasPrefix(f.Cause, "last_command") }), nil
 	}
-	everyone := decide.WithDropped(t.s, t.seen, plain)
-	t.learn(decide.Lacking(len(everyone) > len(t.seen.Fleet.Members)))
 	if found := append(missing, decide.DownFindings(t.Fleet, t.s, slice.Filter(everyone, decide.IsBroken))...); len(found) > 0 {
 		return found, nil
 	}
-	problems, err := lastingProblems(ctx, t, decide.CountedOn(t.Fleet, r, t.seen.Fleet))
+	problems, err := lastingProblems(ctx, t, decide.Others(t.Fleet, nil, nil, t.seen.Fleet))
 	return decide.UnhealthyFindings(t.Fleet, t.s, t.seen, problems, plain), err
 }

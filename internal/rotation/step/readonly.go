@@ -16,7 +16,7 @@ import (
 func observe(ctx context.Context, w *World, req decide.Request) (*turn, error) {
 	w.readOnly = true
 	t := &turn{World: w, s: decide.State{Request: req}}
-	if _, err := load(ctx, t); err != nil {
+	if err := load(ctx, t); err != nil {
 		return nil, err
 	}
 	if err := readFiles(t); err != nil {
@@ -41,10 +41,19 @@ func (w *World) Preview(ctx context.Context, req decide.Request) (decide.Preview
 		everyone, err := ask(ctx, t, func(o decide.Observed) ([]inventory.Member, error) { return decide.Everyone(t.s, o) })
 		return t.run().Preview(decide.Foreseen{}, decide.IdleFindings(t.Fleet, t.s, t.seen, everyone)), err
 	case err != nil || t.batch() != nil:
-		return t.run().Outline(), err
+		return withOut(ctx, t, t.run().Outline(), err)
 	}
 	fc, err := foresee(ctx, t)
-	return t.run().Preview(fc.Foreseen, fc.findings), err
+	return withOut(ctx, t, t.run().Preview(fc.Foreseen, fc.findings), err)
+}
+
+func withOut(ctx context.Context, t *turn, p decide.Preview, err error) (decide.Preview, error) {
+	if err != nil {
+		return p, err
+	}
+	out, err := whoIsOut(ctx, t)
+	p.Out = out.Out()
+	return p, err
 }
 
 // rehearsalAMI stands in for the next image. A plan does not look an AMI up.
@@ -63,6 +72,7 @@ func (w *World) Check(ctx context.Context) ([]guard.Finding, error) {
 			Fix:   "Check again when the batch has ended",
 		}}, nil
 	}
+	t.learn(decide.Noted(decide.Settled(t.s))) // what a lost journal calls for is no finding about the code
 	if err := open(ctx, t, decide.Open); len(decide.FindingsOf(err)) > 0 {
 		return w.Inspector.Inspect(ctx, port.Inspection{Fleet: t.seen.Fleet, Findings: decide.FindingsOf(err), Report: true})
 	} else if err != nil {

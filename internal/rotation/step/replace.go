@@ -85,8 +85,8 @@ func prove(ctx context.Context, t *turn) error {
 	defer t.Terraform.Discard(saved)
 	scope := decide.Scope(t.s.Record, t.seen)
 	v := guard.Convergence(scope, saved)
-	if len(v.Findings) > 0 {
-		return needsPerson(decide.Refusal(v.Findings))
+	if findings := decide.Unconverged(t.Fleet, t.s, t.seen, saved, v.Findings); len(findings) > 0 {
+		return needsPerson(decide.Refusal(findings))
 	}
 	reportPending(t, v.Pending)
 	// Staging and targeted applies can leave outputs behind, and nothing else.

@@ -39,18 +39,13 @@ func snapshot(ctx context.Context, t *turn, stopped []decide.BatchMember) error 
 	if !t.Fleet.Rollout.Snapshot || t.batch().Undo != "" {
 		return nil
 	}
-	// A member that has served again since an undone attempt needs a new set.
-	id := t.s.Record.ID
-	if t.s.Record.Undone > 0 {
-		id = fmt.Sprintf("%s-%d", id, t.s.Record.Undone+1)
-	}
 	var calls []func() error
 	for _, m := range stopped {
 		if m.Instance.ID != m.Original || len(m.Volumes) == 0 {
 			continue
 		}
 		calls = append(calls, func() error {
-			if err := t.Cloud.Snapshot(ctx, port.SnapshotSet{Fleet: t.Fleet.Name, Member: m.Key, Rotation: id}, m.Volumes); err != nil {
+			if err := t.Cloud.Snapshot(ctx, port.SnapshotSet{Fleet: t.Fleet.Name, Member: m.Key, Rotation: decide.SnapshotSet(t.s.Record, m.Instance)}, m.Volumes); err != nil {
 				return fmt.Errorf("taking snapshots of %s: %w", m.Key, err)
 			}
 			return nil

@@ -11,54 +11,65 @@ import (
 	"github.com/rotatord/rotatord/internal/slice"
 )
 
-// load reads the store, and returns the pending request as it is stored.
-func load(ctx context.Context, t *turn) (pending journal.PendingRequest, err error) {
+func load(ctx context.Context, t *turn) (err error) {
 	if t.seen.Patterns, err = inventory.ParsePatterns(t.Fleet.Terraform.Instances); err != nil {
-		return pending, err
+		return err
 	}
 	if t.seen.Allow, err = inventory.ParsePatterns(t.Fleet.Terraform.AllowChanges); err != nil {
-		return pending, err
+		return err
 	}
 	var loaded decide.Loaded
 	if loaded.LastSeen, err = t.Journal.LastSeen(ctx); err != nil {
-		return pending, err
+		return err
 	}
 	if loaded.Record, err = t.Journal.Load(ctx); errors.Is(err, journal.ErrTorn) {
-		t.warn(fmt.Sprintf("%v; going on from what tfvars, the state and EC2 show", err))
+		t.warn(fmt.Sprintf("%v; going by what tfvars, the state and EC2 show", err))
 		loaded.Record, loaded.Damage = nil, err.Error()
 	} else if err = errors.Join(err, decide.Validate(loaded.Record)); err != nil {
-		return pending, err
+		return err
+	}
+	if loaded.Pending, err = t.Journal.Pending(ctx); err != nil {
+		return fmt.Errorf("reading pause and cancel requests: %w", err)
 	}
 	t.learn(loaded)
-	return readPending(ctx, t)
+	t.seen.Pending, t.heard = decide.InForce(t.s, loaded.Pending), loaded.Pending.Serial
+	return nil
 }
 
-func readPending(ctx context.Context, t *turn) (journal.PendingRequest, error) {
+func readPending(ctx context.Context, t *turn) error {
+	t.polled = t.Clock.Now()
 	pending, err := t.Journal.Pending(ctx)
 	if err != nil {
-		return pending, fmt.Errorf("reading pause and cancel requests: %w", err)
+		return fmt.Errorf("reading pause and cancel requests: %w", err)
 	}
 	t.seen.Pending = decide.InForce(t.s, pending)
-	return pending, nil
+	return nil
 }
 
-// save makes the record durable as the step's facts have left it.
+// answerPending leaves something in place of the request that the run began with.
+func answerPending(ctx context.Context, t *turn, left journal.PendingRequest) error {
+	return t.Journal.UpdatePending(ctx, func(now journal.PendingRequest) journal.PendingRequest { return decide.Answered(t.s, now, left) })
+}
+
+// save makes the record durable as the step's facts have left it. The trail comes
+// second, or a crash in between would look like a lost journal.
 func save(ctx context.Context, t *turn) error {
-	if t.s.LastSeen.Settled {
-		if err := note(ctx, t, decide.Unsettled(t.s, t.Seen())); err != nil {
-			return unsaved("saving the journal", err)
-		}
-	}
 	if err := t.Journal.Save(ctx, t.s.Record); err != nil {
 		return unsaved("saving the journal", err)
 	}
 	t.learn(decide.Saved{})
+	if seen, needed := decide.Unsettled(t.s, t.Seen()); needed {
+		return unsaved("saving the journal", note(ctx, t, seen))
+	}
 	return nil
 }
 
 func note(ctx context.Context, t *turn, seen journal.LastSeen) error {
-	t.learn(decide.Noted(seen))
-	return t.Journal.SetLastSeen(ctx, seen)
+	err := t.Journal.SetLastSeen(ctx, seen)
+	if err == nil {
+		t.learn(decide.Noted(seen))
+	}
+	return err
 }
 
 // setRejected adds an AMI to the rejected ones, or with an empty reason takes it out.

@@ -98,7 +98,7 @@ func sweep(ctx context.Context, t *turn) error {
 		if err := stop(ctx, t, strays.Holding); err != nil {
 			return err
 		}
-		if err := detach(ctx, t, strays.Holding); err != nil {
+		if err := detach(ctx, t, instanceIDs(strays.Holding)); err != nil {
 			return err
 		}
 	}

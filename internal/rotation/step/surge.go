@@ -109,6 +109,9 @@ func unpark(ctx context.Context, t *turn) error {
 		return err
 	}
 	fleet := t.seen.Fleet
+	if len(decide.Relaunched(t.batch(), fleet)) > 0 {
+		t.learn(decide.OriginalGone{})
+	}
 	var unwanted []inventory.StateInstance
 	var returning []journal.Move
 	for _, m := range t.batch().Moves {
@@ -116,7 +119,6 @@ func unpark(ctx context.Context, t *turn) error {
 		case !ok:
 		case !fleet.Live[parked.ID].Alive():
 			unwanted = append(unwanted, parked)
-			t.learn(decide.OriginalGone{})
 		default:
 			returning = append(returning, m)
 			if in, ok := fleet.State.At(m.Address); ok {

@@ -6,9 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rotatord/rotatord/internal/config"
 	"github.com/rotatord/rotatord/internal/inventory"
-	"github.com/rotatord/rotatord/internal/plain"
 	"github.com/rotatord/rotatord/internal/rotation/decide"
 	"github.com/rotatord/rotatord/internal/slice"
 )
@@ -31,9 +29,7 @@ func release(ctx context.Context, t *turn) error {
 	if err := awaitPower(ctx, t, instanceIDs(starting), inventory.Running); err != nil {
 		return err
 	}
-	t.learn(decide.Stopping{Members: from, At: t.Clock.Now()})
-	// Also those that look stopped: what EC2 showed may be behind.
-	if err := stop(ctx, t, instanceIDs(from)); err != nil {
+	if err := stop(ctx, t, from); err != nil {
 		return err
 	}
 	if err := snapshot(ctx, t, from); err != nil {
@@ -97,75 +93,9 @@ func attach(ctx context.Context, t *turn, to []decide.BatchMember) error {
 				}
 			}
 			if len(pending) == before {
-				t.learn(decide.Attached{Key: m.Key, At: t.Clock.Now()})
+				t.learn(decide.Attached{Member: m, At: t.Clock.Now()})
 			}
 		}
 		return waitFor(pending, "to attach"), t.together(callsAtOnce, calls)
 	})
-}
-
-// reinstate puts the originals that still exist back in service.
-func reinstate(ctx context.Context, t *turn) error {
-	if decide.Parks(t.batch()) {
-		if err := release(ctx, t); err != nil {
-			return err
-		}
-	}
-	originals := decide.Returning(t.Fleet, t.batch(), t.seen.Fleet)
-	if len(originals) == 0 {
-		return nil
-	}
-	ids := instanceIDs(originals)
-	// EC2 cannot take back a stop, and may not be showing it yet.
-	if err := awaitPower(ctx, t, ids, inventory.Stopped, inventory.Running); err != nil {
-		return err
-	}
-	// The volumes come first, so that the instance boots with them.
-	if err := attach(ctx, t, originals); err != nil {
-		return err
-	}
-	if err := t.Cloud.Start(ctx, ids); err != nil {
-		return fmt.Errorf("starting %s: %w", plain.List(ids), err)
-	}
-	if err := awaitPower(ctx, t, ids, inventory.Running); err != nil {
-		return err
-	}
-	if err := register(ctx, t, originals); err != nil {
-		return err
-	}
-	// The hook may be what mounts the data, so it does not wait for Terraform.
-	if err := hook(ctx, t, config.AfterAttach, decide.Restarted(originals)); err != nil {
-		return err
-	}
-	t.learn(decide.Reinstated(originals))
-	return nil
-}
-
-// join waits until each member runs with its volumes, and only then returns it
-// to its target groups, those that Terraform does not manage too.
-func join(ctx context.Context, t *turn) error {
-	members := t.arriving()
-	err := await(ctx, t, volumeTimeout, func() (string, error) {
-		live, err := describe(ctx, t, instanceIDs(members))
-		if err != nil {
-			return "", err
-		}
-		var pending []string
-		for _, m := range members {
-			in := live[m.Instance.ID]
-			switch problem := decide.AttachmentProblem(in, m.Volumes.IDs()); {
-			case problem == "":
-				t.learn(decide.Attached{Key: m.Key, At: t.Clock.Now()})
-			case !in.Alive():
-				return "", badImage(fmt.Errorf("%s: %s", m.Key, problem))
-			default:
-				pending = append(pending, fmt.Sprintf("%s (%s)", m.Key, problem))
-			}
-		}
-		return plain.List(pending), nil
-	})
-	if err != nil {
-		return err
-	}
-	return register(ctx, t, members)
 }

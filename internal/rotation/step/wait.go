@@ -9,11 +9,12 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/rotatord/rotatord/internal/event"
+	"github.com/rotatord/rotatord/internal/journal"
 	"github.com/rotatord/rotatord/internal/plain"
 	"github.com/rotatord/rotatord/internal/rotation/decide"
 )
 
-// errWoken ends a wait so that Next can answer a signal.
+// errWoken ends a wait so that Next can answer a person.
 var errWoken = fault{decide.Woken, errors.New("asked to stop")}
 
 // await polls until pending has nothing more to name. It looks quickly at
@@ -40,10 +41,13 @@ func await(ctx context.Context, t *turn, timeout time.Duration, pending func() (
 	}
 }
 
-// rest sleeps, and wakes early if a signal can be answered now.
+// pollEvery is how often a waiting run reads the pending request.
+const pollEvery = 2 * time.Second
+
+// rest sleeps, and wakes early if a signal or a pending request can be answered now.
 func rest(ctx context.Context, t *turn, d time.Duration) error {
 	for ; d > 0; d -= time.Second {
-		if signalled(t) && decide.Interruptible(t.Fleet, t.s, t.Seen()) {
+		if woken(ctx, t) {
 			return errWoken
 		}
 		if err := t.Clock.Sleep(ctx, min(d, time.Second)); err != nil {
@@ -51,6 +55,29 @@ func rest(ctx context.Context, t *turn, d time.Duration) error {
 		}
 	}
 	return nil
+}
+
+func woken(ctx context.Context, t *turn) bool {
+	// A step that has not said that it waits is about to end by itself.
+	if t.waiting != "" && t.Clock.Now().Sub(t.polled) >= pollEvery {
+		_ = readPending(ctx, t) // the next poll may get through
+	}
+	o := t.Seen()
+	if o.Stopping = signalled(t); t.waiting == "" {
+		o.Pending = journal.PendingRequest{}
+	}
+	p := o.Pending
+	if !o.Stopping && !p.Pause && !p.Cancel && !p.Rollback {
+		return false
+	}
+	if decide.Interruptible(t.Fleet, t.s, o, t.Step) {
+		return true
+	}
+	if p.Serial > t.heard && t.Step != decide.StepBake {
+		t.heard = p.Serial
+		t.warn(p.By + " has asked the rotation to stop, which it does once the batch is back in service")
+	}
+	return false
 }
 
 // waitFor words a wait, and is empty if nothing is pending.

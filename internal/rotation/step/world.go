@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/rotatord/rotatord/internal/config"
 	"github.com/rotatord/rotatord/internal/event"
@@ -22,13 +23,13 @@ var table = map[journal.Step]func(context.Context, *turn) error{
 	decide.StepIdle:     idle,
 	decide.StepPropose:  propose,
 	decide.StepLook:     look,
-	decide.StepGlance:   glance,
 	decide.StepAsk:      func(ctx context.Context, t *turn) error { return lookUp(ctx, t, t.Need) },
 	decide.StepConfirm:  func(ctx context.Context, t *turn) error { return confirm(ctx, t, t.run().Outline()) },
 	decide.StepRetry:    retry,
 	decide.StepOvertake: overtake,
 	decide.StepReject:   func(ctx context.Context, t *turn) error { return setRejected(ctx, t, t.s.Record.Target, t.Reason) },
 	decide.StepUndo:     undo,
+	decide.StepRescue:   rescue,
 	decide.StepEnd:      end,
 	decide.StepQuit:     func(_ context.Context, t *turn) error { t.learn(decide.Ended(t.Ending)); return nil },
 
@@ -39,20 +40,18 @@ var table = map[journal.Step]func(context.Context, *turn) error{
 	decide.StepFinish:    finish,
 	decide.StepProve:     prove,
 
-	decide.StepPlan:     plan,
-	decide.StepRehearse: rehearse,
-	decide.StepPark:     park,
-	decide.StepLaunch:   launch,
-	decide.StepRecheck:  recheck,
-	decide.StepDrain:    drain,
-	decide.StepBeforeStop: func(ctx context.Context, t *turn) error {
-		return hook(ctx, t, config.BeforeStop, decide.Running(t.leaving()))
-	},
-	decide.StepRelease:   release,
-	decide.StepCutover:   cutover,
-	decide.StepApply:     applySaved,
-	decide.StepReconcile: reconcile,
-	decide.StepJoin:      join,
+	decide.StepPlan:       plan,
+	decide.StepRehearse:   rehearse,
+	decide.StepPark:       park,
+	decide.StepLaunch:     launch,
+	decide.StepRecheck:    recheck,
+	decide.StepDrain:      drain,
+	decide.StepBeforeStop: beforeStop,
+	decide.StepRelease:    release,
+	decide.StepCutover:    cutover,
+	decide.StepApply:      applySaved,
+	decide.StepReconcile:  reconcile,
+	decide.StepJoin:       join,
 	decide.StepAfterAttach: func(ctx context.Context, t *turn) error {
 		return hook(ctx, t, config.AfterAttach, decide.Restarted(t.arriving()))
 	},
@@ -72,6 +71,8 @@ type World struct {
 	state    *inventory.State // nil once Terraform may have changed it
 	saved    *guard.Approved  // nil if the batch has nothing to apply
 	reported []string         // the addresses of pending changes that have been named
+	polled   time.Time        // when the pending request was last read
+	heard    int              // the serial of the last one that the run has told of
 	readOnly bool
 }
 
@@ -117,6 +118,7 @@ func take(ctx context.Context, t *turn) error {
 		return needsPerson(fmt.Errorf("unknown step %q", t.Step))
 	}
 	if t.NeedsIntent() {
+		t.seen.Health = nil
 		if err := intend(ctx, t); err != nil {
 			return err
 		}
@@ -158,7 +160,7 @@ func (f fault) Unwrap() error { return f.error }
 
 func needsPerson(err error) error { return fault{decide.NeedsPerson, err} }
 func persistent(err error) error  { return fault{decide.Persistent, err} }
-func badImage(err error) error    { return fault{decide.BadImage, err} }
+func unhealthy(err error) error   { return fault{decide.Unhealthy, err} }
 
 func unsaved(doing string, err error) error {
 	if err == nil {

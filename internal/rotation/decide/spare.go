@@ -1,0 +1,186 @@
+package decide
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/rotatord/rotatord/internal/config"
+	"github.com/rotatord/rotatord/internal/image"
+	"github.com/rotatord/rotatord/internal/inventory"
+	"github.com/rotatord/rotatord/internal/journal"
+	"github.com/rotatord/rotatord/internal/plain"
+	"github.com/rotatord/rotatord/internal/slice"
+)
+
+// This is the one gate. Every path asks Spare before it drains an instance,
+// before it runs before_stop, and once more just before it stops one.
+
+// Rule names what the gate has against a stop.
+type Rule string
+
+const (
+	ImageGone    Rule = "image"
+	NoSuccessor  Rule = "new instance"
+	OthersAreOut Rule = "others"
+)
+
+// Blocked is the gate's no.
+type Blocked struct {
+	Rule   Rule
+	Reason string
+}
+
+func (b *Blocked) Error() string { return b.Reason }
+
+// Going is a batch with the instances that it would take out, and what one thorough round found of everyone.
+type Going struct {
+	Batch    *journal.Batch
+	Leaving  []BatchMember
+	Problems Problems
+}
+
+// rules are asked in order. Each returns why it blocks, or "".
+var rules = []struct {
+	name   Rule
+	blocks func(config.Fleet, State, Observed, Going) string
+}{
+	{ImageGone, imageGone},
+	{NoSuccessor, noSuccessor},
+	{OthersAreOut, othersAreOut},
+}
+
+// Spare says whether some instances may be taken out now. It returns nil if so.
+// Images and Fleet have to be fresh.
+func Spare(f config.Fleet, s State, o Observed, g Going) *Blocked {
+	for _, rule := range rules {
+		if reason := rule.blocks(f, s, o, g); reason != "" {
+			return &Blocked{rule.name, reason}
+		}
+	}
+	return nil
+}
+
+// Subjects returns whom the gate has to check: everyone, and of the batch the instances that would go.
+func (g Going) Subjects(f config.Fleet, r *journal.Rotation, fleet inventory.Fleet) []Subject {
+	leaving := slice.Index(g.Leaving, func(m BatchMember) string { return m.Key })
+	return append(slice.Map(Arriving(g.Batch, fleet), func(m BatchMember) Subject {
+		if out, ok := leaving[m.Key]; ok {
+			return out.Subject()
+		}
+		return m.Subject()
+	}), Others(f, r, g.Batch, fleet)...)
+}
+
+// Launches lists the AMIs that have to be launched once the leaving instances are gone.
+func (g Going) Launches() []string {
+	if Parks(g.Batch) {
+		return nil
+	}
+	return slice.Distinct(slice.Map(g.Leaving, func(m BatchMember) string { return BatchAMI(g.Batch, m.Move) }))
+}
+
+func imageGone(_ config.Fleet, _ State, o Observed, g Going) string {
+	gone := slice.Filter(g.Launches(), func(ami string) bool { return o.Images[ami].State != image.Available })
+	return plain.When(len(gone) > 0, plain.List(gone)+" can no longer be launched")
+}
+
+func noSuccessor(f config.Fleet, _ State, o Observed, g Going) string {
+	for _, m := range g.Leaving {
+		parked, _ := Parked(f, m.Key, o.Fleet)
+		if problem := AttachmentProblem(Current(m.Move, o.Fleet), nil); parked.ID == m.Instance.ID && problem != "" {
+			return fmt.Sprintf("the new instance of %s cannot take over: %s", m.Key, problem)
+		}
+	}
+	return ""
+}
+
+func othersAreOut(_ config.Fleet, s State, o Observed, g Going) string {
+	switch {
+	case s.Request.IgnoreHealth:
+		return ""
+	case s.Batch() == nil && !g.Batch.Sick:
+		return g.Problems.String() // a batch starts with a sick member only if that was meant
+	case g.OutAlready(o.Fleet):
+		return ""
+	}
+	inside, outside := g.Problems.Split(g.Batch)
+	for key, p := range outside {
+		// before_stop may have stopped the service, and a check about the cluster
+		// then fails everywhere. A drain hides that a target group singled a member out.
+		byHook := g.Batch.Hooked && slice.All(p.Fails, func(name string) bool { return inside.fail(name) || isGroup(g.Batch, name) && inside.have(Failing) })
+		byDrain := g.Batch.OutAlready && g.Batch.Away
+		if p.Signal == Failing && (byHook || byDrain) {
+			delete(outside, key)
+		}
+	}
+	if len(outside) > 0 { // a member of the batch that is down may be why
+		maps.DeleteFunc(inside, func(_ string, p Problem) bool { return !p.Signal.own() })
+		maps.Copy(outside, inside)
+	}
+	return outside.String()
+}
+
+func isGroup(b *journal.Batch, name string) bool {
+	return slices.ContainsFunc(b.Moves, func(m journal.Move) bool {
+		return slices.ContainsFunc(m.Targets, func(t inventory.Target) bool { return t.Group == name })
+	})
+}
+
+// Serving keeps the leaving instances that EC2 shows as their member's only one in service.
+func (g Going) Serving(fleet inventory.Fleet) []BatchMember {
+	return slice.Filter(g.Leaving, func(m BatchMember) bool {
+		beside := m.Instance.ID != m.Original && AttachmentProblem(fleet.Live[m.Original], m.Volumes.IDs()) == ""
+		return m.Instance.Power == inventory.Running && !beside
+	})
+}
+
+// OutAlready reports whether every leaving instance is known not to serve, so that its stop costs nothing.
+func (g Going) OutAlready(fleet inventory.Fleet) bool {
+	return slice.All(g.Serving(fleet), func(m BatchMember) bool {
+		return g.Problems[m.Key].Signal.own() || g.Problems.singleOut(g.Batch, m.Key)
+	})
+}
+
+// RestsOnACheck reports whether only a failed check lets an instance go while
+// others are unhealthy. One round is not enough to go by then.
+func (g Going) RestsOnACheck(fleet inventory.Fleet) bool {
+	inside, outside := g.Problems.Split(g.Batch)
+	return len(outside) > 0 && inside.have(Failing) && g.OutAlready(fleet)
+}
+
+// own reports whether a signal is about its member alone.
+func (s Signal) own() bool { return s == Down || s == Crashed }
+
+func (all Problems) fail(name string) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(all)), func(p Problem) bool { return slices.Contains(p.Fails, name) })
+}
+
+// singleOut reports whether a member fails a check that every member outside its
+// batch is seen to pass. While any member is down, a check may fail because of that.
+func (all Problems) singleOut(b *journal.Batch, key string) bool {
+	_, outside := all.Split(b)
+	return !all.have(Down) && !outside.have(Crashed, Unknown) &&
+		slices.ContainsFunc(all[key].Fails, func(name string) bool { return !outside.fail(name) })
+}
+
+// SickFirst returns the due members that should go before the rest: those that
+// are down, or else those that fail a check. The gate still has its say.
+func SickFirst(due []inventory.Member, problems Problems) Sick {
+	down := slice.Filter(keysOf(due), func(key string) bool { return problems[key].Signal.own() })
+	if len(down) > 0 {
+		return down
+	}
+	return slice.Filter(keysOf(due), func(key string) bool { return problems[key].Signal == Failing })
+}
+
+// Overridable reports whether other members' health is all that has held a way back.
+func Overridable(s State, o Observed) bool {
+	x, b := s.Failure, s.Batch()
+	if x == nil || s.Record == nil || !s.Record.Rollback && (b == nil || b.Undo == "") {
+		return false
+	}
+	blocked, ok := errors.AsType[*Blocked](x.Err)
+	return ok && blocked.Rule == OthersAreOut || x.Kind == Unhealthy && o.Health != nil && !AboutTheBatch(b, *o.Health)
+}
