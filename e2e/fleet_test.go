@@ -80,6 +80,7 @@ func newFleet(t *testing.T, s spec) *fleet {
 	if s.Prepare != nil {
 		s.Prepare(f)
 	}
+	noError(t, f.ShareProvider(t.Context()))
 	f.terraform("init")
 	f.apply()
 	f.created = f.instances()

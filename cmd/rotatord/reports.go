@@ -81,7 +81,7 @@ func (r report[D]) attach(o *options, cmd *cobra.Command) *cobra.Command {
 func planReport(req rotation.Request) report[rotation.Preview] {
 	return report[rotation.Preview]{
 		fetch: func(ctx context.Context, s *session, f config.Fleet) (rotation.Preview, exitCode, error) {
-			p, err := s.preview(ctx, f, req)
+			p, err := s.Preview(ctx, f, req)
 			p.Batches, p.Dependents, p.Pending, p.Findings = orEmpty(p.Batches), orEmpty(p.Dependents), orEmpty(p.Pending), orEmpty(p.Findings)
 			return p, exitForFindings(p.Findings), err
 		},
@@ -93,9 +93,9 @@ func newStatusCommand(o *options) *cobra.Command {
 	var strict bool
 	cmd := report[statusReport]{
 		fetch: func(ctx context.Context, s *session, f config.Fleet) (statusReport, exitCode, error) {
-			status, err := s.status(ctx, f)
+			status, err := s.Status(ctx, f)
 			status.Members = orEmpty(status.Members)
-			r := statusReport{Status: status, Daemon: s.daemon != nil}
+			r := statusReport{Status: status, Daemon: s.HasDaemon()}
 			if f.Schedule != nil {
 				r.Schedule = f.Schedule.String()
 			}
@@ -118,7 +118,7 @@ func newStatusCommand(o *options) *cobra.Command {
 func newHistoryCommand(o *options) *cobra.Command {
 	return report[historyReport]{
 		fetch: func(ctx context.Context, s *session, f config.Fleet) (historyReport, exitCode, error) {
-			entries, err := s.history(ctx, f)
+			entries, err := s.History(ctx, f)
 			return historyReport{f.Name, orEmpty(entries)}, exitOK, err
 		},
 		show: func(p *term.Printer, r historyReport) { p.History(r.Fleet, r.Rotations) },
@@ -131,7 +131,7 @@ func newHistoryCommand(o *options) *cobra.Command {
 func newCheckCommand(o *options) *cobra.Command {
 	return report[checkReport]{
 		fetch: func(ctx context.Context, s *session, f config.Fleet) (checkReport, exitCode, error) {
-			findings, err := s.check(ctx, f)
+			findings, err := s.Check(ctx, f)
 			accepted := slices.DeleteFunc(slices.Clone(findings), func(f guard.Finding) bool { return !f.Accepted })
 			return checkReport{f.Name, orEmpty(guard.Unaccepted(findings)), accepted, check.CanSurge(findings)}, exitForFindings(findings), err
 		},
@@ -149,15 +149,16 @@ Exits 3 if a finding is an error. Warnings alone exit 0.`,
 func newPauseCommand(o *options) *cobra.Command {
 	return report[pauseReport]{
 		fetch: func(ctx context.Context, s *session, f config.Fleet) (pauseReport, exitCode, error) {
-			return pauseReport{f.Name, true}, exitOK, s.pause(ctx, f)
+			return pauseReport{f.Name, true}, exitOK, s.Pause(ctx, f)
 		},
 		show: func(p *term.Printer, r pauseReport) {
-			p.Say(fmt.Sprintf("%s: paused. A batch in flight will finish, and no other starts until `rotate resume %[1]s`.", r.Fleet))
+			p.Say(fmt.Sprintf("%s: paused. A member that is down is brought back, and no other is stopped until `rotate resume %[1]s`.", r.Fleet))
 		},
 	}.attach(o, &cobra.Command{
 		Use:   "pause [FLEET]",
-		Short: "Start no further batch",
-		Long: `Lets the batch in flight finish, and starts no other until "rotate resume".
-It also holds a fleet that is not rotating, and returns at once.`,
+		Short: "Stop no further member",
+		Long: `Holds the fleet until "rotate resume", whether or not it is rotating, and returns
+at once. A run that waits or bakes ends within seconds, a batch that has stopped
+nobody is turned back, and members that are down get their instances first.`,
 	})
 }

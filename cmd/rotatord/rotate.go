@@ -82,12 +82,15 @@ Exits 3 if the rotation would be refused.`,
 }
 
 func newRollbackCommand(o *options) *cobra.Command {
-	var yes bool
+	var yes, ignoreHealth bool
 	cmd := &cobra.Command{
 		Use:   "rollback FLEET",
 		Short: "Return rotated members to their old AMIs",
 		Long: `Returns the members of the open rotation, or else of the last one, to the AMIs
-that they ran before, a batch at a time. It shows the plan and asks first.`,
+that they ran before, a batch at a time, and rejects the image. It shows the plan
+and asks first. A rotation that is running makes way for it.
+
+No member that may be serving is stopped while another is out of service.`,
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: o.completeFleet,
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -95,9 +98,10 @@ that they ran before, a batch at a time. It shows the plan and asks first.`,
 			if err != nil {
 				return err
 			}
-			return s.runConfirmed(cmd, rotation.Request{Verb: rotation.Rollback, By: s.by}, yes)
+			return s.runConfirmed(cmd, rotation.Request{Verb: rotation.Rollback, IgnoreHealth: ignoreHealth}, yes)
 		},
 	}
+	cmd.Flags().BoolVar(&ignoreHealth, "ignore-health", false, "stop members even while others are out of service; the plan names those")
 	addYesFlag(cmd, &yes)
 	return cmd
 }
@@ -117,14 +121,14 @@ func newCancelCommand(o *options) *cobra.Command {
 }
 
 func steer(o *options, verb rotation.Verb, cmd *cobra.Command) *cobra.Command {
-	cmd.Long = cmd.Short + ".\n\nIf another run holds the Terraform state, the wish is left for it."
+	cmd.Long = cmd.Short + ".\n\nIf another run holds the Terraform state, the request is left for it."
 	cmd.Args, cmd.ValidArgsFunction = cobra.MaximumNArgs(1), o.completeFleet
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		s, err := o.chooseOne(args, cmd.Name())
 		if err != nil {
 			return err
 		}
-		return s.run(cmd.Context(), rotation.Request{Verb: verb, By: s.by}, quietly)
+		return s.run(cmd.Context(), rotation.Request{Verb: verb}, quietly)
 	}
 	return cmd
 }
@@ -197,7 +201,7 @@ func (sc *scope) resolve(cmd *cobra.Command, o *options, args []string) (s *sess
 	if err != nil {
 		return nil, req, err
 	}
-	req = rotation.Request{Verb: rotation.Now, AMI: sc.ami, Members: sc.members, Anytime: sc.anytime, By: s.by}
+	req = rotation.Request{Verb: rotation.Now, AMI: sc.ami, Members: sc.members, Anytime: sc.anytime}
 	if given("batches") {
 		req.Batches = &sc.batches
 	}

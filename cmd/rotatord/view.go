@@ -22,7 +22,7 @@ type view struct {
 
 func (s *session) openView(fleet string) view {
 	stderr := term.NewSpool(os.Stderr)
-	restore := s.logOutput.divert(stderr)
+	restore := s.logOutput.Divert(stderr)
 	if s.json {
 		stdout, errs := term.NewSpool(os.Stdout), *s.errs
 		errs.Out = stderr
@@ -35,7 +35,7 @@ func (s *session) openView(fleet string) view {
 	}
 	f := s.out.Follow(fleet)
 	if s.out.Size != nil && term.IsTerminal(os.Stderr) {
-		s.logOutput.divert(f)
+		s.logOutput.Divert(f)
 	}
 	return view{
 		event: f.Event, say: f.Say, plan: f.Plan, ask: f.Ask,

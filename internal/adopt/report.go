@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/rotatord/rotatord/internal/plain"
 )
 
 // Print writes the report for a person: the fleets, the diff, the proof, and what is left to do.
@@ -15,7 +17,7 @@ func (r Report) Print(w io.Writer) {
 		for _, m := range f.Members {
 			amis[m.AMI] = true
 		}
-		fmt.Fprintf(w, "Fleet %s is %s: %s on %s.\n", f.Name, f.Instances, count(len(f.Members), "member"), count(len(amis), "AMI"))
+		fmt.Fprintf(w, "Fleet %s is %s: %s on %s.\n", f.Name, f.Instances, plain.Count(len(f.Members), "member"), plain.Count(len(amis), "AMI"))
 	}
 	for _, c := range r.Changes {
 		fmt.Fprintf(w, "\n%s", c.Diff)
@@ -34,7 +36,7 @@ func (r Report) Print(w io.Writer) {
 	case len(r.Changes) == 0:
 		printList(w, "\nNothing to change. Next:", r.Next)
 	case r.Written:
-		printList(w, "\nWrote "+count(len(r.Changes), "file")+". Next:", r.Next)
+		printList(w, "\nWrote "+plain.Count(len(r.Changes), "file")+". Next:", r.Next)
 	default:
 		fmt.Fprintln(w, "\nNothing was written. Run again with --write to make these edits.")
 	}
@@ -45,7 +47,7 @@ func (p Proof) print(w io.Writer) {
 		printList(w, "\nThe edits failed their proof. A plan of a scratch copy says:", p.Problems)
 		return
 	}
-	fmt.Fprintf(w, "\nProven on a scratch copy: the edits import %s, and create and destroy nothing.\n", count(p.Imports, "resource"))
+	fmt.Fprintf(w, "\nProven on a scratch copy: the edits import %s, and create and destroy nothing.\n", plain.Count(p.Imports, "resource"))
 	if len(p.Pending) > 0 {
 		printList(w, "The next apply will also:", p.Pending)
 	}
@@ -89,11 +91,4 @@ func wrapped(text string) string {
 		}
 	}
 	return strings.Join(lines, "\n") + "\n"
-}
-
-func count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return strconv.Itoa(n) + " " + noun + "s"
 }

@@ -90,8 +90,8 @@ func (s *Source) isConfiguration(entry fs.DirEntry, siblings []fs.DirEntry) bool
 	case ".tofu":
 		return s.tofu
 	case ".tf":
-		twin := strings.TrimSuffix(name, ".tf") + ".tofu" + entry.Name()[len(name):]
-		return !s.tofu || !slices.ContainsFunc(siblings, func(e fs.DirEntry) bool { return e.Name() == twin })
+		tofuName := strings.TrimSuffix(name, ".tf") + ".tofu" + entry.Name()[len(name):]
+		return !s.tofu || !slices.ContainsFunc(siblings, func(e fs.DirEntry) bool { return e.Name() == tofuName })
 	}
 	return false
 }

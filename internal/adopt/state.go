@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/rotatord/rotatord/internal/guard"
+	"github.com/rotatord/rotatord/internal/terraform"
 )
 
 // State is what adoption reads of a Terraform state.
@@ -74,7 +75,7 @@ func ParseState(src []byte) (State, error) {
 		}
 		for _, i := range r.Instances {
 			next := resource{
-				module: r.Module, kind: r.Type, name: r.Name, index: indexText(i.Key),
+				module: r.Module, kind: r.Type, name: r.Name, index: terraform.IndexSuffix(i.Key),
 				provider: r.Provider, unsettled: i.Status == "tainted" || i.Deposed != "",
 			}
 			if err := json.Unmarshal(i.Attributes, &next.attributes); err != nil {
@@ -88,17 +89,6 @@ func ParseState(src []byte) (State, error) {
 
 func holdsData(resourceType string) bool {
 	return resourceType == guard.InstanceType || resourceType == guard.VolumeType || resourceType == guard.AttachmentType
-}
-
-func indexText(key json.RawMessage) string {
-	if len(key) == 0 || string(key) == "null" {
-		return ""
-	}
-	var name string
-	if json.Unmarshal(key, &name) == nil {
-		return "[" + quote(name) + "]"
-	}
-	return "[" + string(key) + "]"
 }
 
 type priorModule struct {

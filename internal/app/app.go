@@ -81,7 +81,7 @@ func (a *App) History(ctx context.Context, f config.Fleet) ([]journal.Entry, err
 	return j.History(ctx)
 }
 
-// Pause leaves the wish that no further batch starts.
+// Pause asks that no further member is stopped.
 func (a *App) Pause(ctx context.Context, f config.Fleet, by string) error {
 	j, err := a.Journal(ctx, f)
 	if err != nil {
@@ -90,7 +90,7 @@ func (a *App) Pause(ctx context.Context, f config.Fleet, by string) error {
 	return rotation.Pause(ctx, j, by)
 }
 
-// Ask leaves a wish to Resume or to Cancel for whoever holds the state.
+// Ask leaves a pending request for whoever holds the state.
 func (a *App) Ask(ctx context.Context, f config.Fleet, verb rotation.Verb, by string) error {
 	j, err := a.Journal(ctx, f)
 	if err != nil {

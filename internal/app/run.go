@@ -10,6 +10,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/rotatord/rotatord/internal/child"
 	"github.com/rotatord/rotatord/internal/config"
 	"github.com/rotatord/rotatord/internal/event"
 	"github.com/rotatord/rotatord/internal/guard"
@@ -46,6 +47,15 @@ func (a *App) Run(ctx context.Context, f config.Fleet, req rotation.Request, sin
 		}
 	}()
 
+	// A shared store is what lets several hosts, and so several state directories, take turns.
+	if !r.store.Shared() {
+		unlock, free := r.runner.LockCheckout()
+		if !free {
+			return fail(&journal.BusyError{Holder: "a rotatord with another state_dir, at work in " + f.Terraform.Dir + "; a fleet must have one settings file"})
+		}
+		defer unlock()
+	}
+
 	if former := lease.TakenFrom(); former != "" {
 		sink(event.Event{
 			Kind: event.Warning, Time: time.Now(), Fleet: f.Name, By: req.By,
@@ -53,10 +63,10 @@ func (a *App) Run(ctx context.Context, f config.Fleet, req rotation.Request, sin
 		})
 	}
 	r.engine.Events = sink
-	return r.engine.Run(lease.Context(), req)
+	return r.engine.Run(child.Until(lease.Context(), lease.Until), req)
 }
 
-func (r *rig) lock(ctx context.Context, by string, sink event.Sink) (*journal.Lease, error) {
+func (r *wiring) lock(ctx context.Context, by string, sink event.Sink) (*journal.Lease, error) {
 	backend, err := r.backend(ctx)
 	if err != nil {
 		return nil, err

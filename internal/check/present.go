@@ -22,7 +22,7 @@ func (f *facts) present(found []guard.Finding) []guard.Finding {
 	found = guard.Advise(found, f.Fleet, guard.Apply{Plan: f.Plain, Command: f.applyLine})
 	for i := range found {
 		if block := f.source.Find(found[i].Address); block != nil {
-			f.sharpen(&found[i], block)
+			f.tailor(&found[i], block)
 			if found[i].File == "" {
 				found[i].File, found[i].Line = editable(block).Where(culprits[found[i].Name])
 			}

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
@@ -82,16 +81,4 @@ func filter(name string, values ...string) ec2types.Filter {
 func hasCode(err error, codes ...string) bool {
 	apiErr, ok := errors.AsType[smithy.APIError](err)
 	return ok && slices.Contains(codes, apiErr.ErrorCode())
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	if d <= 0 {
-		return ctx.Err()
-	}
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }

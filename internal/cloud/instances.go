@@ -11,16 +11,19 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
 	"github.com/rotatord/rotatord/internal/inventory"
+	"github.com/rotatord/rotatord/internal/slice"
 )
 
 // Instances describes those of the instances that EC2 knows.
 func (c *Client) Instances(ctx context.Context, ids []string) ([]inventory.Instance, error) {
-	var all []inventory.Instance
+	found, err := c.instancesByID(ctx, ids)
+	return slice.Map(found, toInstance), err
+}
+
+func (c *Client) instancesByID(ctx context.Context, ids []string) (all []types.Instance, err error) {
 	for _, chunk := range chunks(ids, maxFilterValues) {
 		// The filter bounds the answer, so no page size is needed.
-		found, err := c.describeInstances(ctx, &ec2.DescribeInstancesInput{
-			Filters: []types.Filter{filter("instance-id", chunk...)},
-		})
+		found, err := c.describeInstances(ctx, &ec2.DescribeInstancesInput{Filters: []types.Filter{filter("instance-id", chunk...)}})
 		if err != nil {
 			return nil, err
 		}
@@ -41,22 +44,20 @@ func (c *Client) InstancesOf(ctx context.Context, amis []string) ([]inventory.In
 		if err != nil {
 			return nil, err
 		}
-		all = append(all, found...)
+		all = append(all, slice.Map(found, toInstance)...)
 	}
 	return all, nil
 }
 
-func (c *Client) describeInstances(ctx context.Context, in *ec2.DescribeInstancesInput) ([]inventory.Instance, error) {
-	var all []inventory.Instance
+func (c *Client) describeInstances(ctx context.Context, in *ec2.DescribeInstancesInput) ([]types.Instance, error) {
+	var all []types.Instance
 	for pages := ec2.NewDescribeInstancesPaginator(c.ec2(), in); pages.HasMorePages(); {
 		page, err := pages.NextPage(ctx)
 		if err != nil {
 			return nil, fmt.Errorf("describing instances: %w", err)
 		}
 		for _, reservation := range page.Reservations {
-			for _, instance := range reservation.Instances {
-				all = append(all, toInstance(instance))
-			}
+			all = append(all, reservation.Instances...)
 		}
 	}
 	return all, nil

@@ -169,7 +169,7 @@ func TestAnUnknownInstanceHidesNoOtherStatus(t *testing.T) {
 	}})
 	got, err := client.Impaired(t.Context(), numbered("i", 250))
 	must(t, err)
-	equal(t, "impaired", got, map[string]string{"i-0137": "EC2 reports no status for it"})
+	equal(t, "impaired", got, map[string]inventory.Impairment{"i-0137": {Text: "EC2 reports no status for it"}})
 }
 
 func TestProtection(t *testing.T) {

@@ -2,11 +2,9 @@ package cloud
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
 	"github.com/rotatord/rotatord/internal/dryrun"
@@ -14,22 +12,12 @@ import (
 
 // Originals describes, for dry runs, those of the instances that EC2 knows.
 func (c *Client) Originals(ctx context.Context, ids []string) (map[string]dryrun.Original, error) {
+	found, err := c.instancesByID(ctx, ids)
 	originals := map[string]dryrun.Original{}
-	for _, chunk := range chunks(ids, maxFilterValues) {
-		in := &ec2.DescribeInstancesInput{Filters: []types.Filter{filter("instance-id", chunk...)}}
-		for pages := ec2.NewDescribeInstancesPaginator(c.ec2(), in); pages.HasMorePages(); {
-			page, err := pages.NextPage(ctx)
-			if err != nil {
-				return nil, fmt.Errorf("describing instances: %w", err)
-			}
-			for _, reservation := range page.Reservations {
-				for _, instance := range reservation.Instances {
-					originals[aws.ToString(instance.InstanceId)] = toOriginal(instance)
-				}
-			}
-		}
+	for _, instance := range found {
+		originals[aws.ToString(instance.InstanceId)] = toOriginal(instance)
 	}
-	return originals, nil
+	return originals, err
 }
 
 func toOriginal(in types.Instance) dryrun.Original {

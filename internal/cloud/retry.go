@@ -13,6 +13,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws/ratelimit"
 	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
+
+	"github.com/rotatord/rotatord/internal/clock"
 )
 
 const (
@@ -62,7 +64,7 @@ func backoff(attempt int, _ error) (time.Duration, error) {
 // GetAttemptToken waits for the attempt's turn. The SDK reports how it went to
 // the function that is returned.
 func (r *adaptiveRetryer) GetAttemptToken(ctx context.Context) (func(error) error, error) {
-	if err := sleep(ctx, r.reserve()); err != nil {
+	if err := clock.Sleep(ctx, r.reserve()); err != nil {
 		return nil, err
 	}
 	return r.adapt, nil
@@ -115,7 +117,7 @@ func outlastLag(ctx context.Context, call func() error, codes ...string) error {
 		if !hasCode(err, codes...) || time.Now().After(deadline) {
 			return err
 		}
-		if ended := sleep(ctx, wait); ended != nil {
+		if ended := clock.Sleep(ctx, wait); ended != nil {
 			return fmt.Errorf("%w: %w", ended, err)
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ssm"
 	"github.com/aws/aws-sdk-go-v2/service/ssm/types"
 
+	"github.com/rotatord/rotatord/internal/clock"
 	"github.com/rotatord/rotatord/internal/rotation/port"
 )
 
@@ -91,7 +92,7 @@ func (c *Client) send(ctx context.Context, in *ssm.SendCommandInput) (id string,
 			return aws.ToString(out.Command.CommandId), nil
 		case !hasCode(err, "InvalidInstanceId"):
 			return "", port.NotRunError{Err: err}
-		case sleep(ctx, wait) != nil:
+		case clock.Sleep(ctx, wait) != nil:
 			return "", fmt.Errorf("%w: %w", context.Cause(ctx), errNoAgent)
 		}
 	}
@@ -99,7 +100,7 @@ func (c *Client) send(ctx context.Context, in *ssm.SendCommandInput) (id string,
 
 func (c *Client) await(ctx context.Context, id, instanceID string) (*ssm.GetCommandInvocationOutput, error) {
 	for wait := firstPoll; ; wait = min(2*wait, maxPoll) {
-		if err := sleep(ctx, wait); err != nil {
+		if err := clock.Sleep(ctx, wait); err != nil {
 			return nil, err
 		}
 		out, err := c.ssm().GetCommandInvocation(ctx, &ssm.GetCommandInvocationInput{CommandId: &id, InstanceId: &instanceID})

@@ -12,6 +12,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/rotatord/rotatord/internal/clock"
 	"github.com/rotatord/rotatord/internal/inventory"
 	"github.com/rotatord/rotatord/internal/plain"
 	"github.com/rotatord/rotatord/internal/rotation/port"
@@ -96,7 +97,7 @@ func (c *Client) snapshotVolume(ctx context.Context, set port.SnapshotSet, volum
 		if listErr == nil && len(missing) == 0 {
 			return nil
 		}
-		if try == snapshotTries || sleep(ctx, snapshotPause) != nil {
+		if try == snapshotTries || clock.Sleep(ctx, snapshotPause) != nil {
 			return err
 		}
 	}

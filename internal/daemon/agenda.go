@@ -21,9 +21,9 @@ type sighting struct {
 	note journal.LastSeen
 	open bool // a torn journal counts as open
 	hold *journal.Hold
-	// wished says that a person has asked to resume or cancel the held rotation,
+	// requested says that a person has asked to resume or cancel the held rotation,
 	// and that no run has done so: the state was busy.
-	wished bool
+	requested bool
 }
 
 func (s sighting) heldBy(o journal.Outcome) bool { return s.hold != nil && s.hold.Outcome == o }
@@ -84,7 +84,7 @@ func (a *agenda) see(f config.Fleet, s sighting, now time.Time) {
 
 // next returns the next run and its time, which is zero if none is planned.
 func (a *agenda) next(f config.Fleet, s sighting, now time.Time) (rotation.Request, time.Time) {
-	if s.heldBy(journal.Halted) && !s.wished {
+	if s.heldBy(journal.Halted) && !s.requested {
 		return rotation.Request{}, time.Time{}
 	}
 	soonest := now
@@ -93,7 +93,7 @@ func (a *agenda) next(f config.Fleet, s sighting, now time.Time) (rotation.Reque
 	}
 	var at time.Time
 	switch {
-	case s.open && s.hold == nil, s.wished, a.owed && !a.needsWindow:
+	case s.open && s.hold == nil, s.requested, a.owed && !a.needsWindow:
 		at = soonest
 	case s.heldBy(journal.OutsideWindow), a.owed:
 		at = f.Calendar.NextOpen(soonest)

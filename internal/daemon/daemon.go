@@ -1,7 +1,7 @@
 // Package daemon runs fleets on their schedules and on request, as a service.
 //
 // Each fleet has a watcher, which reads its journal and asks its agenda what
-// is due. Every run, a person's too, then passes the gate, which enforces the
+// is due. Every run, a person's too, then passes the queue, which enforces the
 // parallel limit and one run for each Terraform state.
 package daemon
 
@@ -34,7 +34,7 @@ type Fleets interface {
 	Preview(ctx context.Context, f config.Fleet, req rotation.Request) (rotation.Preview, error)
 	Status(ctx context.Context, f config.Fleet) (rotation.Status, error)
 	Check(ctx context.Context, f config.Fleet) ([]guard.Finding, error)
-	// Pause and Ask leave a wish in the journal.
+	// Pause and Ask leave a pending request in the journal.
 	Pause(ctx context.Context, f config.Fleet, by string) error
 	Ask(ctx context.Context, f config.Fleet, verb rotation.Verb, by string) error
 	// Journal is called every minute, and must be cheap.
@@ -81,7 +81,7 @@ type daemon struct {
 	opts    Options
 	log     *zap.Logger
 	metrics *metrics.Registry
-	gate    *gate
+	queue   *queue
 	systemd systemd
 
 	ctx context.Context // ends runs at once
@@ -101,7 +101,7 @@ func newDaemon(ctx context.Context, opts Options) *daemon {
 	d := &daemon{
 		opts: opts, log: opts.Log, ctx: ctx,
 		metrics:  metrics.New(opts.Version),
-		gate:     new(gate),
+		queue:    new(queue),
 		systemd:  systemd{opts.Log},
 		watchers: map[string]*watcher{},
 	}
@@ -120,7 +120,7 @@ func (d *daemon) serve(cfg *config.Config, socket *control.Socket) error {
 		defer d.serveHTTP(d.monitoringServer(), monitoring)()
 		d.log.Info("serving metrics", zap.Stringer("address", monitoring.Addr()))
 	}
-	if err := d.adopt(cfg); err != nil {
+	if err := d.use(cfg); err != nil {
 		return err
 	}
 	// The socket outlasts the runs, so that whoever follows one sees it end.
@@ -148,7 +148,7 @@ func (d *daemon) drain() {
 	d.mu.Lock()
 	d.close() // Under the lock, so that no run is added behind the Wait.
 	d.mu.Unlock()
-	d.log.Info("stopping", zap.Strings("waiting_for", d.gate.inside()))
+	d.log.Info("stopping", zap.Strings("waiting_for", d.queue.inside()))
 	d.systemd.stopping(d.summary())
 	d.runs.Wait()
 	d.watching.Wait()

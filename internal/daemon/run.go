@@ -66,7 +66,7 @@ func (r *run) execute() (end event.Event) {
 		// Good enough for queueing: the run itself takes the state's real lock.
 		r.ticket.state = r.fleet.Terraform.Dir + "\x00" + r.fleet.Terraform.Workspace
 	}
-	err = d.gate.enter(d.open, r.ticket, func(reason string) {
+	err = d.queue.enter(d.open, r.ticket, func(reason string) {
 		r.sink(event.Event{Kind: event.Waiting, Time: time.Now(), Fleet: name, Message: "waiting for " + reason})
 	})
 	if errors.Is(err, errBusy) {
@@ -123,7 +123,7 @@ func (r *run) progress(e event.Event) {
 		return // finish tells of it, once the fleet is free again.
 	case event.Started, event.Resumed:
 		r.rotation.Store(&e.Rotation)
-		r.d.gate.rotating(r.ticket)
+		r.d.queue.rotating(r.ticket)
 		r.watcher.nudge()
 	case event.BatchDone:
 		r.progressed.Store(true)
@@ -149,7 +149,7 @@ func (r *run) finish(end event.Event) {
 	w.runs--
 	w.ends++
 	w.mu.Unlock()
-	r.d.gate.leave(r.ticket)
+	r.d.queue.leave(r.ticket)
 	w.nudge()
 	r.sink(end)
 }

@@ -36,7 +36,7 @@ func (f *fakeFleets) begin(settings ...string) *daemon {
 	d := newDaemon(f.t.Context(), f.options(zap.NewNop()))
 	cfg, err := d.opts.Load()
 	must(f.t, err)
-	must(f.t, d.adopt(cfg))
+	must(f.t, d.use(cfg))
 	f.t.Cleanup(d.drain)
 	return d
 }

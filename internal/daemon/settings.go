@@ -40,7 +40,7 @@ func (d *daemon) reload() {
 		err = needsRestart(d.current().Config, cfg)
 	}
 	if err == nil {
-		err = d.adopt(cfg)
+		err = d.use(cfg)
 	}
 	d.metrics.Reloaded(err == nil)
 	if err != nil {
@@ -72,8 +72,8 @@ func sameValue[T comparable](a, b *T) bool {
 	return a == b || a != nil && b != nil && *a == *b
 }
 
-// adopt takes settings into use, or changes nothing.
-func (d *daemon) adopt(cfg *config.Config) error {
+// use takes settings into use, or changes nothing.
+func (d *daemon) use(cfg *config.Config) error {
 	fleets, err := d.opts.Wire(d.ctx, cfg)
 	if err != nil {
 		return err
@@ -90,7 +90,7 @@ func (d *daemon) adopt(cfg *config.Config) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.settings = s
-	d.gate.setLimit(cfg.MaxParallel)
+	d.queue.setLimit(cfg.MaxParallel)
 	for _, f := range cfg.Fleets {
 		if d.watchers[f.Name] == nil {
 			w := newWatcher(f.Name)

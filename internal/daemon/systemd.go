@@ -72,13 +72,13 @@ func (s systemd) keepAlive(status func() string, stopping <-chan struct{}) (stop
 }
 
 // summary is the line that `systemctl status` shows. It takes the daemon's and
-// the gate's locks, so that a deadlock in either starves the watchdog.
+// the queue's locks, so that a deadlock in either starves the watchdog.
 func (d *daemon) summary() string {
 	line := fmt.Sprintf("Fleets: %d", len(d.current().Fleets))
 	if d.open.Err() != nil {
 		line = "Stopping"
 	}
-	if running := d.gate.inside(); len(running) > 0 {
+	if running := d.queue.inside(); len(running) > 0 {
 		line += "; running: " + strings.Join(running, ", ")
 	}
 	return line

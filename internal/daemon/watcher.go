@@ -154,11 +154,11 @@ func (d *daemon) look(s *settings, f config.Fleet) (seen sighting, err error) {
 	case r != nil:
 		seen.open, seen.hold = true, r.Hold
 		if r.Hold != nil {
-			wish, err := j.Pending(ctx)
+			pending, err := j.Pending(ctx)
 			if err != nil {
 				return seen, err
 			}
-			seen.wished = wish.Rotation == r.ID && (wish.Resume || wish.Cancel)
+			seen.requested = pending.Rotation == r.ID && (pending.Resume || pending.Cancel)
 		}
 	}
 	// A torn note is as good as none: the next run writes another.

@@ -1,6 +1,7 @@
 package git
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,8 +9,9 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"time"
+
+	"github.com/gofrs/flock"
 
 	"github.com/rotatord/rotatord/internal/config"
 	"github.com/rotatord/rotatord/internal/tfvars"
@@ -26,7 +28,7 @@ type checkout struct {
 	commonDir string // shared with linked working trees
 	path      string // the tfvars file, from root
 	head      string // set by checkBranch
-	lock      *os.File
+	lock      *flock.Flock
 }
 
 // open waits for its turn, and finishes what a killed process has left undone.
@@ -73,38 +75,27 @@ func (c *checkout) takeTurn(ctx context.Context) error {
 	if err := os.MkdirAll(c.own(madeFolder), 0o777); err != nil {
 		return err
 	}
-	lock, err := os.OpenFile(c.own("lock"), os.O_RDWR|os.O_CREATE, 0o666)
-	if err != nil {
-		return err
+	c.lock = flock.New(c.own("lock"), flock.SetPermissions(0o666))
+	ctx, cancel := context.WithTimeoutCause(ctx, c.limits.turn, fmt.Errorf("another rotatord has been at work there for %s", c.limits.turn))
+	defer cancel()
+	if _, err := c.lock.TryLockContext(ctx, 20*time.Millisecond); err != nil {
+		return cmp.Or(context.Cause(ctx), err)
 	}
-	// By hand rather than by a library, as git has to inherit the descriptor.
-	err = await(ctx, c.limits.turn, syscall.EWOULDBLOCK, func() error {
-		return syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
-	})
-	if errors.Is(err, syscall.EWOULDBLOCK) {
-		err = fmt.Errorf("another rotatord has been at work there for %s", c.limits.turn)
-	}
-	if err != nil {
-		return errors.Join(err, lock.Close())
-	}
-	c.lock = lock
 
 	// The lock file names the tracking ref for the length of a turn. If it still
 	// does, the last holder was killed, perhaps while git had that ref locked.
 	// All of this is best effort: at worst, git names the file to remove.
-	if ref, _ := os.ReadFile(lock.Name()); len(ref) > 0 {
+	if ref, _ := os.ReadFile(c.lock.Path()); len(ref) > 0 {
 		_ = os.Remove(filepath.Join(c.commonDir, string(ref)+".lock"))
 	}
-	_ = lock.Truncate(0)
-	_, _ = lock.WriteString(c.trackingRef())
+	_ = os.WriteFile(c.lock.Path(), []byte(c.trackingRef()), 0o666)
 	return nil
 }
 
 func (c *checkout) close() {
 	// Nothing is left to lose, and the descriptor's end frees the lock in any case.
-	_ = c.lock.Truncate(0)
-	_ = syscall.Flock(int(c.lock.Fd()), syscall.LOCK_UN)
-	_ = c.lock.Close()
+	_ = os.Truncate(c.lock.Path(), 0)
+	_ = c.lock.Unlock()
 }
 
 func (c *checkout) branchRef() string   { return "refs/heads/" + c.Branch }
@@ -139,18 +130,4 @@ func (c *checkout) between(ctx context.Context, from, to string, paths ...string
 func (c *checkout) contains(ctx context.Context, tip, commit string) bool {
 	_, err := c.git.run(ctx, "merge-base", "--is-ancestor", commit, tip)
 	return err == nil
-}
-
-// await repeats try for as long as it gives busy, up to a limit.
-func await(ctx context.Context, limit time.Duration, busy error, try func() error) error {
-	for deadline := time.Now().Add(limit); ; {
-		if err := try(); !errors.Is(err, busy) || time.Now().After(deadline) {
-			return err
-		}
-		select {
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		case <-time.After(20 * time.Millisecond):
-		}
-	}
 }

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"strings"
 	"testing"
+	"time"
 
 	"github.com/rotatord/rotatord/internal/tfvars"
 )
@@ -47,12 +47,12 @@ func TestSyncRecoversFromAKillAtAnyStepOfWrite(t *testing.T) {
 		{"fetch", "touch .git/refs/remotes/origin/main.lock", false, false},
 		{"--cacheinfo", `touch "$GIT_INDEX_FILE.lock"`, false, false},
 		{"commit-tree", complete, false, false},
-		{"'diff-tree -r -z'", nothing, true, false}, // pushed, or about to be committed locally
-		{"'read-tree -m'", `touch "$GIT_INDEX_FILE.lock"`, true, true},
-		{"checkout-index", "mkdir .rotatord-stage/infra; echo db_ >.rotatord-stage/" + varsFile, true, true},
-		{"--refresh", nothing, true, true},
-		{"update-ref", "touch .git/HEAD.lock .git/refs/heads/main.lock", true, true},
-		{"update-ref", complete, true, true},
+		{"--refresh", "touch .git/index.lock", true, true},
+		{"--dry-run", "touch .git/index.lock", true, true},
+		{"'checkout --quiet'", nothing, true, true},
+		{"'checkout --quiet'", "touch .git/index.lock .git/HEAD.lock .git/refs/heads/main.lock", true, true},
+		{"'checkout --quiet'", "ln .git/rotatord/move .git/index.lock; mkdir .rotatord-stage; touch .rotatord-stage/x.tf", true, true}, // as the first release left it
+		{"'checkout --quiet'", complete, true, true},
 	} {
 		for name, written := range map[string]bool{"online": tc.online, "offline": tc.offline} {
 			t.Run(name+" "+tc.during, func(t *testing.T) {
@@ -79,14 +79,14 @@ func TestSyncRecoversFromAKillAtAnyStepOfWrite(t *testing.T) {
 }
 
 func TestRecoveryKeepsAnEditMadeAfterTheKill(t *testing.T) {
-	for _, during := range []string{"checkout-index", "--refresh", "update-ref"} {
+	for _, during := range []string{"--refresh", "'checkout --quiet'"} {
 		t.Run(during, func(t *testing.T) {
 			l := newLab(t)
 			l.killDuring(stage, during, "true")
 			mine := l.ours.read(varsFile) + "# mine\n"
 			l.ours.write(varsFile, mine)
 
-			fails[*RefusalError](t, errOf(l.db.Sync(t.Context())), "uncommitted changes to "+varsFile)
+			fails[*RefusalError](t, errOf(l.db.Sync(t.Context())), varsFile)
 			same(t, l.ours.read(varsFile), mine)
 		})
 	}
@@ -94,14 +94,31 @@ func TestRecoveryKeepsAnEditMadeAfterTheKill(t *testing.T) {
 
 func TestRecoveryLeavesSomebodyElsesIndexLock(t *testing.T) {
 	l := newLab(t)
-	l.killDuring(stage, "checkout-index", "true")
-	lock := l.ours.path(".git/index.lock")
-	same(t, strings.HasPrefix(l.ours.read(".git/index.lock"), "rotatord"), true)
-	ok(t, os.Remove(lock))
+	l.killDuring(stage, "'checkout --quiet'", "true")
+	lock, later := l.ours.path(".git/index.lock"), time.Now().Add(time.Hour)
 	l.ours.write(".git/index.lock", "")
+	ok(t, os.Chtimes(lock, later, later))
 
 	fails[*RefusalError](t, errOf(l.db.Sync(t.Context())), "another git command holds")
 	ok(t, os.Remove(lock))
 	must(l.db.Sync(t.Context()))
 	l.settled(valuesB)
+}
+
+// This is what git leaves when it is killed between files, and why the variables are not left to it.
+func TestRecoveryFinishesFilesThatGitHadBegun(t *testing.T) {
+	l := newLab(t)
+	for _, name := range []string{"infra/main.tf", "infra/new.tf", "infra/other.tf"} {
+		l.colleague.write(name, "# theirs, in full\n")
+	}
+	l.colleague.write(varsFile, varsText+"# theirs\n")
+	l.colleague.publish("Theirs")
+	ok(t, os.Chmod(l.ours.path(varsFile), 0o600))
+	l.killDuring(stage, "'checkout --quiet'", "touch .git/index.lock; rm infra/main.tf; printf '# the' >infra/new.tf")
+	same(t, l.ours.read(varsFile), varsText+"# theirs\n")
+
+	must(l.db.Sync(t.Context()))
+	l.settled(valuesA)
+	same(t, l.ours.read("infra/new.tf"), "# theirs, in full\n")
+	same(t, must(os.Stat(l.ours.path(varsFile))).Mode().Perm(), 0o600)
 }

@@ -7,12 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"regexp"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
+
+	"github.com/rotatord/rotatord/internal/child"
 )
 
 // limits are the timeouts of a Repo.
@@ -34,7 +34,6 @@ type runner struct {
 	timeout time.Duration
 	env     []string
 	input   []byte
-	keep    *os.File // held open by the command
 }
 
 func (g runner) withInput(input []byte) runner {
@@ -60,33 +59,25 @@ func (g runner) list(ctx context.Context, args ...string) ([]string, error) {
 }
 
 func (g runner) output(ctx context.Context, args ...string) ([]byte, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, g.timeout, fmt.Errorf("no answer within %s", g.timeout))
-	defer cancel()
-	// A file system monitor would outlive the command, and a split index
-	// cannot be copied as one file.
-	cmd := exec.CommandContext(ctx, "git", append([]string{"-c", "core.fsmonitor=", "-c", "core.splitIndex=false"}, args...)...)
 	var stdout, stderr bytes.Buffer
-	cmd.Dir, cmd.Env = g.dir, append(environment(), g.env...)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = bytes.NewReader(g.input), &stdout, &stderr
-	if g.keep != nil {
-		cmd.ExtraFiles = []*os.File{g.keep}
-	}
-	// Without a terminal, ssh cannot prompt and a Ctrl-C meant for rotatord does
-	// not reach git. On SIGTERM git removes its lock files.
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM) }
-	cmd.WaitDelay = 2 * time.Second
-
-	err := cmd.Run()
-	if err == nil || errors.Is(err, exec.ErrWaitDelay) { // a shared ssh connection keeps the pipes open
+	err := child.Program{
+		// A file system monitor would outlive the command.
+		Argv: append([]string{"git", "-c", "core.fsmonitor="}, args...), Dir: g.dir, Env: append(environment(), g.env...),
+		NoTerminal: true, // or ssh would prompt
+		Stdin:      g.input, Stdout: child.Into(&stdout), Stderr: child.Into(&stderr),
+		Timeout: g.timeout, Grace: 2 * time.Second,
+	}.Run(ctx)
+	if err == nil {
 		return stdout.Bytes(), nil
 	}
 	verb := args[0]
 	for i := 0; verb == "-c"; i += 2 {
 		verb = args[i+2]
 	}
-	if ctx.Err() != nil {
-		return nil, &commandError{verb: verb, err: context.Cause(ctx)}
+	if errors.Is(err, child.ErrTimeout) {
+		return nil, &commandError{verb: verb, err: fmt.Errorf("no answer within %s", g.timeout)}
+	} else if ctx.Err() != nil {
+		return nil, &commandError{verb: verb, err: err}
 	}
 	return nil, &commandError{verb: verb, said: redact(condense(stderr.String())), err: err}
 }

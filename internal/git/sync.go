@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/rotatord/rotatord/internal/config"
+	"github.com/rotatord/rotatord/internal/plain"
 )
 
 // pushAttempts bounds how often urgent commits are replayed onto a busy branch.
@@ -80,7 +81,7 @@ func (c *checkout) unpushed(ctx context.Context, remote string) ([]change, error
 			return nil, fmt.Errorf("git checkout %s: %w", c.root, err)
 		}
 		return nil, c.refuse(
-			fmt.Sprintf("it has commits that %s/%s lacks (%s)", c.Remote, c.Branch, some(foreign)),
+			fmt.Sprintf("it has commits that %s/%s lacks (%s)", c.Remote, c.Branch, plain.List(foreign)),
 			"push them"+c.orSetAside(edited, "keep them on a branch with "+Line(c.root, "branch", "kept-"+foreign[0])+
 				" and then run "+Line(c.root, "reset", "--keep", c.Remote+"/"+c.Branch)))
 	}

@@ -47,10 +47,10 @@ func TestSyncRefusesAndDiscardsNothing(t *testing.T) {
 		"Terraform would read infra/x.auto.tfvars": {file: "infra/x.auto.tfvars"},
 		"Terraform would read infra/prod.tfvars":   {file: "infra/prod.tfvars"},
 		"Terraform would read modules/db/x.tf":     {file: "modules/db/x.tf"},
-		"would overwrite docs/new.md":              {file: "docs/new.md"},
-		"would overwrite docs/new.md;":             {file: "docs"},
-		"would overwrite docs/new.md; move":        {file: "docs/new.md/inside"},
-		"would overwrite infra/main.tf":            {"infra/main.tf", []string{"update-index", "--assume-unchanged", "infra/main.tf"}},
+		"'docs/new.md' would be overwritten":       {file: "docs/new.md"},
+		"'docs' would be overwritten":              {file: "docs"},
+		"'docs/new.md' would lose untracked":       {file: "docs/new.md/inside"},
+		"'infra/main.tf' not uptodate":             {"infra/main.tf", []string{"update-index", "--assume-unchanged", "infra/main.tf"}},
 	} {
 		t.Run(cause, func(t *testing.T) {
 			l := newLab(t)

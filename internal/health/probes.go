@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/rotatord/rotatord/internal/child"
 	"github.com/rotatord/rotatord/internal/config"
 	"github.com/rotatord/rotatord/internal/rotation/decide"
 	"github.com/rotatord/rotatord/internal/rotation/port"
@@ -89,8 +90,8 @@ func (p *Probes) Last(ctx context.Context) ([]string, error) {
 		return nil, nil
 	}
 	stdout, stderr := &tail{limit: maxLastOutput}, &tail{limit: keptOutput}
-	last := process{argv: argv, dir: p.dir, env: []string{"ROTATORD_FLEET=" + p.fleet.Name}, stdout: stdout, stderr: stderr}
-	if err := last.run(ctx, lastTimeout); err != nil {
+	last := child.Program{Argv: argv, Stdout: child.Into(stdout), Stderr: child.Into(stderr), Timeout: lastTimeout}
+	if err := p.run(ctx, last, "ROTATORD_FLEET="+p.fleet.Name); err != nil {
 		return nil, fmt.Errorf("last_command: %w", withOutput(err, stderr.String()))
 	}
 	if stdout.overflowed {
@@ -129,7 +130,7 @@ func (p *Probes) execute(ctx context.Context, what string, argv, commands []stri
 		return withOutput(err, output)
 	}
 	output := &tail{limit: keptOutput}
-	err := process{argv: argv, dir: p.dir, env: p.environment(s), stdout: output, stderr: output}.run(ctx, timeout)
+	err := p.run(ctx, child.Program{Argv: argv, Stdout: child.Into(output), Timeout: timeout}, p.environment(s)...)
 	return withOutput(err, output.String())
 }
 

@@ -4,47 +4,28 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
+	"os"
 	"os/exec"
-	"syscall"
 	"time"
+
+	"github.com/rotatord/rotatord/internal/child"
+	"github.com/rotatord/rotatord/internal/rotation/port"
 )
 
-// grace is how long a program has between SIGTERM and SIGKILL, and how long its
-// output is awaited once it has exited.
-const grace = time.Second
-
-// process is a program on this host. No shell reads its arguments.
-type process struct {
-	argv           []string
-	dir            string
-	env            []string // on top of rotatord's own
-	stdout, stderr io.Writer
-}
-
-// run ends the program's whole process group at the timeout. The group also
-// keeps an operator's Ctrl-C from reaching a hook half way through.
-func (p process) run(ctx context.Context, timeout time.Duration) error {
-	ctx, cancel := within(ctx, timeout)
-	defer cancel()
-
-	cmd := exec.CommandContext(ctx, p.argv[0], p.argv[1:]...)
-	cmd.Dir = p.dir
-	cmd.Env = append(cmd.Environ(), p.env...)
-	cmd.Stdout, cmd.Stderr = p.stdout, p.stderr
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM) }
-	cmd.WaitDelay = grace
-
-	err := cmd.Run()
-	// ErrWaitDelay is a success that left something running in the background.
-	if err == nil || errors.Is(err, exec.ErrWaitDelay) {
+// run runs a program on this host, with some variables on top of rotatord's own.
+func (p *Probes) run(ctx context.Context, program child.Program, env ...string) error {
+	program.Dir, program.Env, program.Grace = p.dir, append(append(os.Environ(), "PWD="+p.dir), env...), time.Second
+	err := program.Run(ctx)
+	if err == nil {
 		return nil
 	}
-	if ctx.Err() != nil && cmd.Process != nil {
-		// For children that ignored SIGTERM. It fails when there are none.
-		_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL)
-	}
+	_, unstarted := errors.AsType[child.StartError](err)
+	exit, exited := errors.AsType[*exec.ExitError](err)
 	// Arguments stay out of the message, since they may hold a password.
-	return fmt.Errorf("%s: %w", p.argv[0], reason(ctx, err))
+	err = fmt.Errorf("%s: %w", program.Argv[0], err)
+	// A shell says with these that it could not run what a script names.
+	if unstarted || exited && (exit.ExitCode() == 126 || exit.ExitCode() == 127) {
+		return port.NotRunError{Err: err}
+	}
+	return err
 }

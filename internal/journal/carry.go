@@ -8,6 +8,8 @@ import (
 	"os"
 	"slices"
 	"time"
+
+	"github.com/rotatord/rotatord/internal/disk"
 )
 
 // carryOver moves a fleet's journal from the state directory into the shared
@@ -26,7 +28,7 @@ func (f *Fleet) carryOver(ctx context.Context) error {
 	if err := os.Rename(folder, retired); err != nil {
 		return fmt.Errorf("the journal is in the shared store, but its old folder could not be set aside: %w", err)
 	}
-	return syncDir(f.former.Path("fleets"))
+	return disk.Sync(f.former.Path("fleets"))
 }
 
 func (f *Fleet) copyFrom(ctx context.Context, old *Fleet) error {

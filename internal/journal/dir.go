@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
+
+	"github.com/rotatord/rotatord/internal/disk"
 )
 
 // The reserve is disk space that is given up when a write finds none, so that a
@@ -65,7 +67,7 @@ func (d *dir) Put(ctx context.Context, name string, content []byte, replaces Ver
 		return err
 	}
 
-	// Wishes are written without the state's lock, so comparing and replacing
+	// Pending requests are written without the state's lock, so comparing and replacing
 	// need one of their own. An ended context must not keep the last save of an
 	// interrupted run off the disk.
 	wait, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
@@ -95,7 +97,7 @@ func (d *dir) replace(path string, content []byte) error {
 		_ = os.Remove(temp) // to free its space; it may not exist
 		return err
 	}
-	if err := syncDir(filepath.Dir(path)); err != nil {
+	if err := disk.Sync(filepath.Dir(path)); err != nil {
 		return fmt.Errorf("%w: %w", errNotDurable, err)
 	}
 	return nil
@@ -123,7 +125,7 @@ func (d *dir) makeFolder(path string) error {
 		if err := os.MkdirAll(path, 0o700); err != nil {
 			return err
 		}
-		return syncDir(parent)
+		return disk.Sync(parent)
 	}
 	if err := d.makeFolder(parent); err != nil {
 		return err
@@ -133,7 +135,7 @@ func (d *dir) makeFolder(path string) error {
 	} else if err != nil {
 		return err
 	}
-	return errors.Join(d.inherit(path, 0o700), syncDir(parent))
+	return errors.Join(d.inherit(path, 0o700), disk.Sync(parent))
 }
 
 // inherit gives the root's owner and group the access to path that they have
@@ -174,12 +176,4 @@ func (d *dir) fillReserve() {
 	if d.create(path, noise) != nil {
 		_ = os.Remove(path)
 	}
-}
-
-func syncDir(path string) error {
-	f, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(f.Sync(), f.Close())
 }

@@ -6,7 +6,10 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
+
+	"github.com/rotatord/rotatord/internal/clock"
 )
 
 // How often in a period a lease is renewed, and a foreign one is looked at.
@@ -26,24 +29,26 @@ type claim struct {
 	Period time.Duration `json:"period_ns,omitempty"`
 }
 
-// tenure is one process's hold on a lease in a shared store.
-type tenure struct {
+// sharedLease is one process's hold on a lease in a shared store.
+type sharedLease struct {
 	doc  document[claim]
 	mine claim
 	// ousted is the holder whose lease ran out before acquire took it.
 	ousted string
+	// until is when the holder has to have stopped, unless it renews first.
+	until atomic.Pointer[time.Time]
 }
 
-func newTenure(doc document[claim], stateKey, holder string, period time.Duration) *tenure {
-	return &tenure{doc: doc, mine: claim{State: stateKey, Holder: holder, Token: rand.Text(), Period: period}}
+func newSharedLease(doc document[claim], stateKey, holder string, period time.Duration) *sharedLease {
+	return &sharedLease{doc: doc, mine: claim{State: stateKey, Holder: holder, Token: rand.Text(), Period: period}}
 }
 
 // trusted is how long a holder acts after sending a write that succeeded.
 // Others wait a whole period after seeing it, which leaves a third to stop in.
-func (t *tenure) trusted() time.Duration { return t.mine.Period * 2 / 3 }
+func (t *sharedLease) trusted() time.Duration { return t.mine.Period * 2 / 3 }
 
 // acquire returns the moment from which the lease counts.
-func (t *tenure) acquire(ctx context.Context, waiting []Waiting) (time.Time, error) {
+func (t *sharedLease) acquire(ctx context.Context, waiting []Waiting) (time.Time, error) {
 	found, err := t.doc.read(ctx)
 	if errors.Is(err, ErrTorn) {
 		// A holder cannot renew a damaged lease, but may trust it a while longer.
@@ -71,7 +76,7 @@ func (t *tenure) acquire(ctx context.Context, waiting []Waiting) (time.Time, err
 func busy(c claim) error { return &BusyError{Holder: cmp.Or(c.Holder, "another host")} }
 
 // watch returns the lease once it is free, or has stood still for its holder's period.
-func (t *tenure) watch(ctx context.Context, first snapshot[claim], waiting []Waiting) (snapshot[claim], error) {
+func (t *sharedLease) watch(ctx context.Context, first snapshot[claim], waiting []Waiting) (snapshot[claim], error) {
 	period := first.value.Period
 	if period <= 0 {
 		period = t.mine.Period
@@ -82,7 +87,7 @@ func (t *tenure) watch(ctx context.Context, first snapshot[claim], waiting []Wai
 		}
 	}
 	for deadline := time.Now().Add(period); time.Now().Before(deadline); {
-		if !sleep(ctx, min(period/looksPerPeriod, time.Until(deadline))) {
+		if clock.Sleep(ctx, min(period/looksPerPeriod, time.Until(deadline))) != nil {
 			return first, ctx.Err()
 		}
 		now, err := t.doc.read(ctx)
@@ -104,8 +109,9 @@ func (t *tenure) watch(ctx context.Context, first snapshot[claim], waiting []Wai
 
 // keep renews the lease until surrender is called, and calls lose as soon as
 // the lease can no longer be trusted.
-func (t *tenure) keep(ctx context.Context, since time.Time, lose context.CancelCauseFunc) (surrender func() error) {
+func (t *sharedLease) keep(ctx context.Context, since time.Time, lose context.CancelCauseFunc) (surrender func() error) {
 	renewing, stop := context.WithCancel(ctx)
+	t.until.Store(new(since.Add(t.trusted())))
 	// A timer of its own, so that a renewal that hangs cannot delay the end.
 	expiry := time.AfterFunc(t.trusted()-time.Since(since), func() {
 		lose(fmt.Errorf("%w: %s could not be renewed for %s", ErrLeaseLost, t.doc.path(), t.trusted().Round(time.Millisecond)))
@@ -115,10 +121,11 @@ func (t *tenure) keep(ctx context.Context, since time.Time, lose context.CancelC
 	go func() {
 		defer close(stopped)
 		interval := t.mine.Period / renewalsPerPeriod
-		for sent := since; sleep(renewing, interval-time.Since(sent)); {
+		for sent := since; clock.Sleep(renewing, interval-time.Since(sent)) == nil; {
 			sent = time.Now()
 			switch err := t.rewrite(renewing, t.mine, 2*interval); {
 			case err == nil:
+				t.until.Store(new(sent.Add(t.trusted())))
 				expiry.Reset(t.trusted() - time.Since(sent))
 			case errors.Is(err, ErrLeaseLost):
 				lose(err)
@@ -145,7 +152,7 @@ func (t *tenure) keep(ctx context.Context, since time.Time, lose context.CancelC
 
 // rewrite replaces the claim while it is ours. It reads the version afresh, as
 // an earlier write may have succeeded without our learning of it.
-func (t *tenure) rewrite(ctx context.Context, c claim, timeout time.Duration) error {
+func (t *sharedLease) rewrite(ctx context.Context, c claim, timeout time.Duration) error {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	version, err := t.verify(ctx)
@@ -156,7 +163,7 @@ func (t *tenure) rewrite(ctx context.Context, c claim, timeout time.Duration) er
 }
 
 // verify asks the store rather than the clock, which stands still while a host is suspended.
-func (t *tenure) verify(ctx context.Context) (Version, error) {
+func (t *sharedLease) verify(ctx context.Context) (Version, error) {
 	found, err := t.doc.read(ctx)
 	switch {
 	case err != nil && found.version == "":
@@ -169,10 +176,10 @@ func (t *tenure) verify(ctx context.Context) (Version, error) {
 	return "", fmt.Errorf("%w: %s no longer names this process", ErrLeaseLost, t.doc.path())
 }
 
-type tenureKey struct{}
+type leaseKey struct{}
 
-func leaseIn(ctx context.Context) *tenure {
-	t, _ := ctx.Value(tenureKey{}).(*tenure)
+func leaseIn(ctx context.Context) *sharedLease {
+	t, _ := ctx.Value(leaseKey{}).(*sharedLease)
 	return t
 }
 
@@ -184,13 +191,4 @@ func verifyLease(ctx context.Context) error {
 	}
 	_, err := t.verify(ctx)
 	return err
-}
-
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
-	return ctx.Err() == nil
 }

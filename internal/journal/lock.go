@@ -31,6 +31,15 @@ func (l *Lease) Context() context.Context { return l.ctx }
 // been cancelled. It is safe to repeat. After an error the lease just runs out.
 func (l *Lease) Release() error { return l.release() }
 
+// Until is when the lease can no longer be trusted, unless it is renewed first.
+// It is zero for a lock that lasts as long as its process.
+func (l *Lease) Until() time.Time {
+	if t := leaseIn(l.ctx); t != nil {
+		return *t.until.Load()
+	}
+	return time.Time{}
+}
+
 // TakenFrom names the holder who let the lease run out. It is empty if the lease was free.
 func (l *Lease) TakenFrom() string {
 	if t := leaseIn(l.ctx); t != nil {
@@ -61,14 +70,14 @@ func (s *Store) Lock(ctx context.Context, stateKey, holder string, waiting ...Wa
 	ctx, end := context.WithCancelCause(ctx)
 	surrender := func() error { return nil }
 	if s.Shared() {
-		t := newTenure(document[claim]{s.backend, name + ".json"}, stateKey, holder, s.period)
+		t := newSharedLease(document[claim]{s.backend, name + ".json"}, stateKey, holder, s.period)
 		since, err := t.acquire(ctx, waiting)
 		if err != nil {
 			end(nil)
 			return nil, errors.Join(err, unlock())
 		}
 		surrender = t.keep(context.WithoutCancel(ctx), since, end)
-		ctx = context.WithValue(ctx, tenureKey{}, t)
+		ctx = context.WithValue(ctx, leaseKey{}, t)
 	} else {
 		s.local.fillReserve()
 	}

@@ -48,6 +48,8 @@ type Cloud struct {
 	lab    *Lab
 	server *httptest.Server
 	names  atomic.Int64
+	// provider starts the AWS provider, which Terraform knows as providerName.
+	provider, providerName string
 
 	mu        sync.Mutex
 	processes []*Process
@@ -63,7 +65,7 @@ func (l *Lab) NewCloud(tools Toolchain) (*Cloud, error) {
 		lab:     l,
 	}
 	home := filepath.Join(c.Dir, "home")
-	cliConfig, err := l.installTools(home, c.Binary, cmp.Or(tools.Provider, AWS6))
+	cliConfig, err := c.installTools(home, cmp.Or(tools.Provider, AWS6))
 	if err != nil {
 		return nil, err
 	}

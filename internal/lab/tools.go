@@ -6,7 +6,8 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
-	"strings"
+
+	"github.com/rotatord/rotatord/internal/shell"
 )
 
 // Binary is the program that runs a configuration.
@@ -54,7 +55,8 @@ func (l *Lab) tool(path ...string) (string, error) {
 
 // installTools fills dir with bin/ and a provider mirror, and returns a CLI
 // configuration that allows no other source of providers.
-func (l *Lab) installTools(dir string, binary Binary, provider Provider) (string, error) {
+func (c *Cloud) installTools(dir string, provider Provider) (string, error) {
+	l, binary := c.lab, c.Binary
 	program, err := l.tool("lab", "bin", string(binary))
 	if err != nil {
 		return "", err
@@ -72,9 +74,10 @@ func (l *Lab) installTools(dir string, binary Binary, provider Provider) (string
 		registry = "registry.opentofu.org"
 	}
 	mirror := filepath.Join(dir, "mirror")
+	c.provider, c.providerName = filepath.Join(mirror, registry, inRegistry), registry+"/hashicorp/aws"
 	err = errors.Join(
-		wrap(filepath.Join(dir, "bin", string(binary)), program),
-		wrap(filepath.Join(mirror, registry, inRegistry), plugin),
+		wrap(filepath.Join(dir, "bin", string(binary)), program, fmt.Sprintf(reattach, shell.Line(c.reattachFile()))),
+		wrap(c.provider, plugin, ""),
 	)
 	return fmt.Sprintf("provider_installation {\n  filesystem_mirror {\n    path = %q\n  }\n}\n", mirror), err
 }
@@ -88,7 +91,6 @@ const thrift = "GOGC=400 GOMEMLIMIT=1GiB GODEBUG=gcstoptheworld=1 " +
 // wrap writes a script that becomes the real program. That saves CPU twice over:
 // every Terraform command checksums the provider's package, which is now two lines
 // and not a gigabyte, and thrift applies to them without reaching rotatord.
-func wrap(script, program string) error {
-	quoted := "'" + strings.ReplaceAll(program, "'", `'\''`) + "'"
-	return WriteFile(script, "#!/bin/sh\n"+thrift+" exec "+quoted+" \"$@\"\n")
+func wrap(script, program, first string) error {
+	return WriteFile(script, "#!/bin/sh\n"+first+thrift+" exec "+shell.Line(program)+" \"$@\"\n")
 }

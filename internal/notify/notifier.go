@@ -22,7 +22,7 @@ const maxQueue = 500
 // Notifier posts events to Slack, in order.
 type Notifier struct {
 	log    *zap.Logger
-	slack  *courier
+	slack  *slackClient
 	memory memories
 	ctx    context.Context
 	abort  context.CancelFunc
@@ -44,7 +44,7 @@ func Remember(stateDir string) Option {
 
 // New returns a Notifier. It reads the secret's file anew for every post.
 func New(settings config.Slack, log *zap.Logger, options ...Option) *Notifier {
-	n := &Notifier{log: log, slack: newCourier(settings), memory: memories{byFleet: map[string]memory{}}}
+	n := &Notifier{log: log, slack: newSlackClient(settings), memory: memories{byFleet: map[string]memory{}}}
 	n.ctx, n.abort = context.WithCancel(context.Background())
 	for _, option := range options {
 		option(n)

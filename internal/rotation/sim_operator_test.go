@@ -86,7 +86,7 @@ func (w *world) nextRequest(e event.Event) rotation.Request {
 			w.happened["ignored health"]++
 		}
 		return rotation.Request{Verb: rotation.Rollback, IgnoreHealth: ignore}
-	case strings.HasPrefix(e.Next, "rotate resume"), w.request.Pause:
+	case strings.HasPrefix(e.Next, "rotate resume"), strings.Contains(e.Message, "`rotate resume db`"), w.request.Pause:
 		return rotation.Request{Verb: rotation.Resume}
 	}
 	return rotation.Request{Verb: rotation.Now}
@@ -119,7 +119,7 @@ func (w *world) repair(e event.Event) {
 	for _, f := range e.Findings {
 		said += f.Cause
 	}
-	if strings.Contains(said, "force-unlock") && w.happened["lost journal"]+w.happened["full disk"]+w.happened["long full disk"] > 0 {
+	if strings.Contains(said, "force-unlock") && w.happened["lost journal"]+w.happened["full disk"]+w.happened["long full disk"]+w.happened["cancelled"] > 0 {
 		w.lock = ""
 	}
 	for _, in := range w.instances {

@@ -54,7 +54,7 @@ func (w *world) breach(what string) {
 func (w *world) begin(req rotation.Request) {
 	w.req, w.changesThen, w.faultsInRun, w.baking, w.askedAt = req, w.footprint(), nil, "", time.Time{}
 	w.paused = w.paused && req.Verb != rotation.Resume && req.Verb != rotation.Rollback && !w.request.Resume
-	w.lostThen = w.lost && w.journal == nil && !w.wiped && (w.torn || !w.note.Settled)
+	w.lostThen = w.lost && w.journal == nil && !w.wiped && (w.torn || len(w.note.Members) > 0 && !w.note.Settled)
 	w.wantsBack = w.wantsBack || req.Verb == rotation.Rollback
 }
 

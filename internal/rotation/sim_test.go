@@ -135,7 +135,7 @@ func TestSimulation(t *testing.T) {
 		}
 		if failures++; failures == 1 {
 			t.Errorf("seed %d: %s", seed, w.failure())
-		} else if failures <= 300 {
+		} else if failures <= 30 {
 			t.Errorf("seed %d: %v", seed, w.broken)
 		}
 	})
@@ -157,7 +157,7 @@ func TestSimulation(t *testing.T) {
 
 // Only a soak reaches these, each by a rare run of faults. A change of the generator makes them ordinary seeds.
 func TestRareSeeds(t *testing.T) {
-	for _, seed := range []uint64{16230, 37610, 43313, 57366, 70206, 73534, 90301} {
+	for _, seed := range []uint64{5165, 5522, 6953, 8424, 10967, 11396, 13844} {
 		w := newWorld(seed, generate(seed))
 		if w.operate(); w.broken != nil {
 			t.Errorf("seed %d: %s", seed, w.failure())

@@ -38,6 +38,11 @@ func (p *Printer) Plan(plan rotation.Preview) {
 	if len(plan.Left) > 0 {
 		pg.field("Left behind", caution, some(plan.Left))
 	}
+	label = "Out already"
+	for _, m := range plan.Out {
+		pg.field(label, bad, m.Key+": "+m.Problem)
+		label = ""
+	}
 	pg.batches(plan)
 	pg.changes("These change along with the members:", plan.Dependents)
 	pg.changes("These were pending already, and are not part of the rotation:", plan.Pending)
@@ -66,10 +71,14 @@ func headline(plan rotation.Preview) string {
 	switch {
 	case plan.Mend:
 		return "bring back " + members + ", and stop none that serves"
+	case len(plan.Batches) > 0 && len(plan.Out) > 0:
+		return fmt.Sprintf("roll back %s in %s, with %s out of service", members, batches, count(len(plan.Out), "member"))
 	case len(plan.Batches) > 0 && plan.Back:
 		return fmt.Sprintf("roll back %s in %s", members, batches)
 	case len(plan.Batches) > 0:
 		return fmt.Sprintf("replace %s in %s", members, batches)
+	case plan.Back:
+		return "replace no member, and reject the image"
 	case len(plan.Left) > 0:
 		return "replace no member, and leave " + count(len(plan.Left), "member") + " behind"
 	case plan.Target.ID == "":

@@ -1,7 +1,6 @@
 package terraform
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +13,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/rotatord/rotatord/internal/child"
 	"github.com/rotatord/rotatord/internal/guard"
 	"github.com/rotatord/rotatord/internal/rotation/port"
 )
@@ -29,11 +29,6 @@ type command struct {
 	locks bool
 	// data receives standard output. Without it, that is read as -json messages.
 	data func(io.Reader)
-}
-
-// into collects a command's output. What is cut short fails to parse.
-func into(buffer *bytes.Buffer) func(io.Reader) {
-	return func(out io.Reader) { _, _ = buffer.ReadFrom(out) }
 }
 
 // commandError is a command that ran, and failed with a reason.
@@ -75,27 +70,28 @@ func (r *Runner) run(ctx context.Context, c command) (*messages, error) {
 	if err := r.unsavedState(); err != nil {
 		return nil, err
 	}
-	cmd := exec.Command(r.settings.Binary, append(strings.Fields(c.name), c.args...)...)
-	cmd.Dir, cmd.Env = r.settings.Dir, r.env
-
 	said := &messages{log: r.log}
 	r.mu.Lock()
 	stderr := &errorStream{onLock: r.onLock}
 	r.mu.Unlock()
-	if c.locks && stderr.onLock != nil {
-		cmd.Env = append(slices.Clip(r.env), "TF_LOG_CORE=INFO")
+	p := child.Program{
+		Argv: slices.Concat([]string{r.settings.Binary}, strings.Fields(c.name), c.args), Dir: r.settings.Dir, Env: r.env,
+		Stdout: eachLine(said.read), Stderr: eachLine(stderr.read),
+		Manner: child.Interrupt, Timeout: r.settings.ApplyTimeout, Grace: r.grace,
 	}
-	p := process{cmd: cmd, stdout: eachLine(said.read), stderr: eachLine(stderr.read), timeout: r.settings.ApplyTimeout, grace: r.grace}
+	if c.locks && stderr.onLock != nil {
+		p.Env = append(slices.Clip(r.env), "TF_LOG_CORE=INFO")
+	}
 	if c.name != "apply" {
 		// It has no launch to record, only a lock to free.
-		p.timeout, p.grace = r.settings.PlanTimeout, r.grace/4
+		p.Timeout, p.Grace = r.settings.PlanTimeout, r.grace/4
 	}
 	if c.data != nil {
-		p.stdout = c.data
+		p.Stdout = c.data
 	}
 
 	started := time.Now()
-	timedOut, err := p.run(ctx)
+	err := p.Run(ctx)
 	r.log.Debug("ran terraform", zap.String("command", c.name), zap.Duration("took", time.Since(started)), zap.Bool("ok", err == nil))
 	if c.name == "apply" {
 		// Last, so that no reader can delay the rescue of a state.
@@ -114,11 +110,11 @@ func (r *Runner) run(ctx context.Context, c command) (*messages, error) {
 		return nil, unsaved
 	}
 	switch {
-	case timedOut && ctx.Err() == nil && c.name == "apply":
-		return nil, fmt.Errorf("%w of %s", port.ErrApplyTimeout, p.timeout)
-	case timedOut && ctx.Err() == nil:
+	case errors.Is(err, child.ErrTimeout) && c.name == "apply":
+		return nil, fmt.Errorf("%w of %s", port.ErrApplyTimeout, p.Timeout)
+	case errors.Is(err, child.ErrTimeout):
 		return nil, fmt.Errorf("terraform %s was stopped after %s; look for a backend, provider or data source that does not answer, "+
-			"or raise plan_timeout in the terraform block", c.name, p.timeout)
+			"or raise plan_timeout in the terraform block", c.name, p.Timeout)
 	case !exitedByItself(err):
 		return nil, fmt.Errorf("terraform %s: %w", c.name, err)
 	case len(said.errors) > 0:
@@ -163,4 +159,10 @@ func (r *Runner) explain(name string, diagnostics []guard.Diagnostic) error {
 
 func (r *Runner) notInitialised(why string) error {
 	return fmt.Errorf("%w (%s); run `%s`", ErrNotInitialised, why, r.CommandLine("init"))
+}
+
+// exitedByItself tells a program's own verdict from a kill or a failure to start.
+func exitedByItself(err error) bool {
+	exit, ok := errors.AsType[*exec.ExitError](err)
+	return ok && exit.Exited()
 }

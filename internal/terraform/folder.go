@@ -3,6 +3,7 @@ package terraform
 import (
 	"errors"
 	"fmt"
+	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
@@ -75,4 +76,13 @@ func (r *Runner) sweepPlans() {
 			}
 		}
 	}
+}
+
+// LockCheckout keeps a second rotatord off this directory and workspace, whatever
+// its settings say about state_dir. It reports false if one is there.
+func (r *Runner) LockCheckout() (unlock func(), free bool) {
+	lock := flock.New(filepath.Join(r.dataDir, "rotatord-"+url.PathEscape(r.settings.Workspace)+".lock"), flock.SetPermissions(0o644))
+	taken, err := lock.TryLock()
+	// Where no lock can be made, a run without the journal still stops nothing that runs.
+	return func() { _ = lock.Unlock() }, taken || err != nil
 }

@@ -1,18 +1,20 @@
 package terraform
 
 import (
+	"bytes"
 	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"time"
 
 	"github.com/gofrs/flock"
+
+	"github.com/rotatord/rotatord/internal/child"
 )
 
 const dependencyLock = ".terraform.lock.hcl"
@@ -86,11 +88,13 @@ func (r *Runner) lockFileIsShared(ctx context.Context) bool {
 	if _, err := os.Stat(r.resolve(dependencyLock)); err != nil {
 		return false
 	}
-	cmd := exec.CommandContext(ctx, "git", "ls-files", "--", dependencyLock)
-	cmd.Dir, cmd.Env = r.settings.Dir, append(os.Environ(), "LC_ALL=C")
-	listed, err := cmd.Output()
-	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
-		return !strings.Contains(string(exit.Stderr), "not a git repository")
+	var said bytes.Buffer
+	err := child.Program{
+		Argv: []string{"git", "ls-files", "--", dependencyLock}, Dir: r.settings.Dir, Env: append(os.Environ(), "LC_ALL=C"),
+		Stdout: child.Into(&said), Timeout: time.Minute, Grace: time.Second,
+	}.Run(ctx)
+	if err != nil {
+		return !strings.Contains(said.String(), "not a git repository")
 	}
-	return err != nil || len(listed) > 0
+	return said.Len() > 0
 }

@@ -1,8 +1,10 @@
 package terraform
 
 import (
+	"bufio"
 	"bytes"
 	"encoding/json"
+	"io"
 	"regexp"
 	"strings"
 
@@ -129,5 +131,21 @@ func (s *errorStream) read(raw []byte) {
 		}
 	case s.other == "" && len(line) < maxErrorText && !strings.HasPrefix(line, " "):
 		s.other = line
+	}
+}
+
+// eachLine has no limit on a line's length: one line may hold a whole state.
+func eachLine(use func(line []byte)) func(io.Reader) {
+	return func(r io.Reader) {
+		lines := bufio.NewReader(r)
+		for {
+			line, err := lines.ReadBytes('\n')
+			if len(line) > 0 {
+				use(line)
+			}
+			if err != nil {
+				return
+			}
+		}
 	}
 }

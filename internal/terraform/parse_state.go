@@ -78,7 +78,7 @@ func (r stateResource) addTo(state *inventory.State) error {
 		if err := json.Unmarshal(object.Attributes, &a); err != nil {
 			return err
 		}
-		address := base + indexSuffix(object.Key)
+		address := base + IndexSuffix(object.Key)
 		switch {
 		case r.Type == guard.InstanceType:
 			state.Instances = append(state.Instances, inventory.StateInstance{
@@ -99,9 +99,9 @@ func (r stateResource) addTo(state *inventory.State) error {
 	return nil
 }
 
-// indexSuffix writes a key exactly as Terraform does, since addresses from the
+// IndexSuffix writes a key exactly as Terraform does, since addresses from the
 // state are compared with those in plans.
-func indexSuffix(raw json.RawMessage) string {
+func IndexSuffix(raw json.RawMessage) string {
 	if isNull(raw) {
 		return ""
 	}

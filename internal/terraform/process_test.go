@@ -4,9 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
-	"os/exec"
 	"strconv"
 	"strings"
 	"syscall"
@@ -53,25 +51,6 @@ func TestEndOfContextKillsTheGroup(t *testing.T) {
 	if err := <-done; !errors.Is(err, lost) {
 		t.Errorf("got %v", err)
 	}
-	awaitGone(t, pids)
-}
-
-// The test runs itself as a stand-in for rotatord, and kills that.
-func TestGroupDiesWithRotatord(t *testing.T) {
-	const standIn = "ROTATORD_TEST_STAND_IN"
-	if dir := os.Getenv(standIn); dir != "" {
-		cmd := exec.Command("/bin/sh", "-c", withProvider)
-		cmd.Dir = dir
-		_, err := process{cmd: cmd, stdout: func(io.Reader) {}, stderr: func(io.Reader) {}}.run(t.Context())
-		t.Fatalf("the script ended: %v", err)
-	}
-	f := newFake(t, "")
-	parent := exec.Command(os.Args[0], "-test.run=^"+t.Name()+"$")
-	parent.Env = append(os.Environ(), standIn+"="+f.settings.Dir)
-	must(t, parent.Start())
-	pids := f.awaitPIDs()
-	must(t, parent.Process.Kill())
-	_ = parent.Wait()
 	awaitGone(t, pids)
 }
 

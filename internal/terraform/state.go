@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/rotatord/rotatord/internal/child"
 	"github.com/rotatord/rotatord/internal/inventory"
 )
 
@@ -29,7 +30,7 @@ func (r *Runner) State(ctx context.Context) (inventory.State, error) {
 		}
 	}
 	var pulled bytes.Buffer
-	if _, err := r.run(ctx, command{name: "state pull", args: []string{"-no-color"}, data: into(&pulled)}); err != nil {
+	if _, err := r.run(ctx, command{name: "state pull", args: []string{"-no-color"}, data: child.Into(&pulled)}); err != nil {
 		return inventory.State{}, err
 	}
 	return ParseState(pulled.Bytes())

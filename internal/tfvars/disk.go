@@ -12,6 +12,8 @@ import (
 
 	"github.com/gofrs/flock"
 	"github.com/google/renameio/v2"
+
+	"github.com/rotatord/rotatord/internal/disk"
 )
 
 // readFile stops one byte past the size that parse refuses.
@@ -26,6 +28,11 @@ func readFile(path string) ([]byte, error) {
 		return nil, fmt.Errorf("reading variables: %w", err)
 	}
 	return src, nil
+}
+
+// Replace gives a file other content, all at once, with the owner and the mode that it has.
+func Replace(ctx context.Context, path string, content []byte) error {
+	return rewrite(ctx, path, func([]byte) ([]byte, error) { return content, nil })
 }
 
 // rewrite replaces a file's content with what change makes of it.
@@ -57,7 +64,7 @@ func rewrite(ctx context.Context, path string, change func([]byte) ([]byte, erro
 		return fmt.Errorf("%s is unchanged: %w", path, err)
 	}
 	// Until the folder is synced, a power cut can bring the old pins back.
-	if err := syncDir(filepath.Dir(path)); err != nil {
+	if err := disk.Sync(filepath.Dir(path)); err != nil {
 		return fmt.Errorf("%s is written, but may not survive a power cut: %w", path, err)
 	}
 	return nil
@@ -100,13 +107,4 @@ func keepOwner(file *os.File, want *syscall.Stat_t) error {
 		return nil
 	}
 	return file.Chown(int(want.Uid), int(want.Gid))
-}
-
-func syncDir(path string) error {
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = dir.Close() }()
-	return dir.Sync()
 }

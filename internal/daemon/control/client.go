@@ -102,7 +102,7 @@ func (c *Client) Pause(ctx context.Context, fleet string) error {
 	return err
 }
 
-// Ask leaves a wish to Resume or to Cancel. It starts no run.
+// Ask leaves a pending request. It starts no run.
 func (c *Client) Ask(ctx context.Context, fleet string, verb rotation.Verb) error {
 	_, err := fetch[struct{}](ctx, c, http.MethodPost, route(fleet, "wishes/"+string(verb)), nil)
 	return err

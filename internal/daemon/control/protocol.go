@@ -6,6 +6,7 @@ package control
 import (
 	"context"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/rotatord/rotatord/internal/event"
@@ -52,23 +53,24 @@ type Status struct {
 
 // Order is a person's request for a run.
 type Order struct {
-	Verb    rotation.Verb `json:"verb"`
-	AMI     string        `json:"ami,omitempty"`
-	Batches *int          `json:"batches,omitempty"`
-	Members []string      `json:"members,omitempty"`
-	Anytime bool          `json:"anytime,omitempty"`
+	Verb         rotation.Verb `json:"verb"`
+	AMI          string        `json:"ami,omitempty"`
+	Batches      *int          `json:"batches,omitempty"`
+	Members      []string      `json:"members,omitempty"`
+	Anytime      bool          `json:"anytime,omitempty"`
+	IgnoreHealth bool          `json:"ignore_health,omitempty"`
 	// Consent, if set, has the run refused should it go beyond what the person saw.
 	Consent *Consent `json:"consent,omitempty"`
 }
 
 // OrderOf returns the part of a request that can be sent to a daemon.
 func OrderOf(req rotation.Request) Order {
-	return Order{Verb: req.Verb, AMI: req.AMI, Batches: req.Batches, Members: req.Members, Anytime: req.Anytime}
+	return Order{Verb: req.Verb, AMI: req.AMI, Batches: req.Batches, Members: req.Members, Anytime: req.Anytime, IgnoreHealth: req.IgnoreHealth}
 }
 
 // Request returns the order as the engine takes it, without its consent.
 func (o Order) Request(by string) rotation.Request {
-	return rotation.Request{Verb: o.Verb, AMI: o.AMI, Batches: o.Batches, Members: o.Members, Anytime: o.Anytime, By: by}
+	return rotation.Request{Verb: o.Verb, AMI: o.AMI, Batches: o.Batches, Members: o.Members, Anytime: o.Anytime, IgnoreHealth: o.IgnoreHealth, By: by}
 }
 
 // Consent is what a person agreed to. An image can be published, or a member
@@ -77,6 +79,8 @@ type Consent struct {
 	Target string `json:"target"`
 	// Moves holds the AMI that each member goes to.
 	Moves map[string]string `json:"moves"`
+	// Out lists the members that they knew to be out of service.
+	Out []string `json:"out,omitempty"`
 }
 
 // ConsentTo returns the consent of someone who said yes to a preview.
@@ -86,6 +90,9 @@ func ConsentTo(p rotation.Preview) *Consent {
 		for _, m := range batch {
 			c.Moves[m.Key] = m.ToAMI
 		}
+	}
+	for _, m := range p.Out {
+		c.Out = append(c.Out, m.Key)
 	}
 	return c
 }
@@ -100,6 +107,11 @@ func (c *Consent) Excess(p rotation.Preview) string {
 			if c.Moves[m.Key] != m.ToAMI {
 				return "member " + m.Key + " would now move to " + m.ToAMI + ", which you did not confirm"
 			}
+		}
+	}
+	for _, m := range p.Out {
+		if !slices.Contains(c.Out, m.Key) {
+			return "member " + m.Key + " is now out of service too, which you did not confirm"
 		}
 	}
 	return ""

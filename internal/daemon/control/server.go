@@ -47,7 +47,7 @@ func NewServer(s Service) *http.Server {
 	mux.Handle("POST /v1/fleets/{fleet}/wishes/pause", answer(func(c call) (struct{}, error) {
 		return struct{}{}, s.Pause(c.Context(), c.fleet(), c.by())
 	}))
-	for _, verb := range []rotation.Verb{rotation.Resume, rotation.Cancel} {
+	for _, verb := range []rotation.Verb{rotation.Resume, rotation.Cancel, rotation.Rollback} {
 		mux.Handle("POST /v1/fleets/{fleet}/wishes/"+string(verb), answer(func(c call) (struct{}, error) {
 			return struct{}{}, s.Ask(c.Context(), c.fleet(), verb, c.by())
 		}))
@@ -83,6 +83,9 @@ func (c call) order() (Order, error) {
 	}
 	if !slices.Contains(personsVerbs, order.Verb) {
 		return Order{}, &Error{Usage: true, Message: fmt.Sprintf("verb %q is not one of %v", order.Verb, personsVerbs)}
+	}
+	if order.IgnoreHealth && order.Verb != rotation.Rollback {
+		return Order{}, &Error{Usage: true, Message: "ignore_health goes only with a rollback"}
 	}
 	if order.Batches != nil && *order.Batches < 0 {
 		return Order{}, &Error{Usage: true, Message: "batches must be 0 or more"}

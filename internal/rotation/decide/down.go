@@ -197,15 +197,6 @@ func RelaunchFor(f config.Fleet, s State, o Observed) (r Relaunch, ok bool) {
 	return r, ok && len(r.Keys) > 0 && (r.Pins == nil || !nested)
 }
 
-// CannotStart names the members of the next batch that have lost their instance
-// or a volume since the preflight. Only a rollback takes such a one as it is.
-func CannotStart(f config.Fleet, s State, members []inventory.Member) []guard.Finding {
-	if s.Record.Rollback {
-		return nil
-	}
-	return DownFindings(f, s, slice.Filter(members, IsBroken))
-}
-
 // dependentsOf picks a member's own from the rehearsed dependents, by the index that they share with its instance.
 func dependentsOf(m journal.Listed, rehearsed []guard.Change) []string {
 	index := regexp.MustCompile(`\[.*\]`)

@@ -48,7 +48,7 @@ func Unsettled(s State, o Observed) (seen journal.LastSeen, needed bool) {
 	if s.Mending() || was != nil && was.Entry.ID == trail.Entry.ID && len(was.Entry.Rotated) == len(trail.Entry.Rotated) && len(was.Batch) == len(trail.Batch) {
 		return seen, false
 	}
-	if seen.Settled {
+	if seen.Settled || len(o.Fleet.Members) > len(seen.Members) {
 		seen.Members = seenMembers(s, o, nil)
 	}
 	seen.Settled, seen.Trail = false, &trail

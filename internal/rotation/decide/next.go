@@ -9,6 +9,7 @@ import (
 	"github.com/rotatord/rotatord/internal/inventory"
 	"github.com/rotatord/rotatord/internal/journal"
 	"github.com/rotatord/rotatord/internal/plain"
+	"github.com/rotatord/rotatord/internal/slice"
 )
 
 // Next decides what a run does now.
@@ -111,6 +112,10 @@ func betweenBatches(f config.Fleet, s State, o Observed) Decision {
 		return last
 	case !s.Gated:
 		return Decision{Step: StepGate}
+	}
+	// Only a rollback takes a member that has lost its instance or a volume as it is.
+	if down := DownFindings(f, s, slice.Filter(batches[0], IsBroken)); len(down) > 0 && !r.Rollback {
+		return Decision{Step: StepEnd, Ending: Ending{Outcome: journal.Halted, Reason: Refusal(down).Error(), Findings: down}}
 	}
 	return Decision{Step: StepBegin, Members: batches[0]}
 }

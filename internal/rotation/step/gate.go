@@ -37,9 +37,6 @@ func gate(ctx context.Context, t *turn) error {
 		return err
 	}
 	if next := decide.Partition(t.Fleet, t.s, t.seen); len(next) > 0 {
-		if findings := decide.CannotStart(t.Fleet, t.s, next[0]); len(findings) > 0 {
-			return needsPerson(decide.Refusal(findings))
-		}
 		b := decide.NewBatch(t.Fleet, t.s, next[0], nil, t.Clock.Now())
 		if _, err := awaitSpare(ctx, t, decide.Going{Batch: &b, Leaving: decide.Leaving(&b, t.seen.Fleet)}, t.Fleet.Health.Passes); err != nil {
 			return err

@@ -3,7 +3,6 @@ package git
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -11,6 +10,7 @@ import (
 
 	"github.com/google/renameio/v2"
 
+	"github.com/rotatord/rotatord/internal/disk"
 	"github.com/rotatord/rotatord/internal/tfvars"
 )
 
@@ -69,14 +69,5 @@ func writeDurably(path string, content []byte) error {
 	if err := renameio.WriteFile(path, content, 0o666, renameio.WithTempDir(filepath.Dir(path))); err != nil {
 		return err
 	}
-	return flush(filepath.Dir(path))
-}
-
-// flush makes a file, or the names in a folder, survive a power cut.
-func flush(path string) error {
-	f, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(f.Sync(), f.Close())
+	return disk.Sync(filepath.Dir(path))
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/slack-go/slack"
 
+	"github.com/rotatord/rotatord/internal/clock"
 	"github.com/rotatord/rotatord/internal/config"
 )
 
@@ -31,31 +32,22 @@ type message struct {
 	TS      string `json:"ts"`
 }
 
-// courier calls Slack, tries again where that can help, and keeps the secret
+// slackClient calls Slack, tries again where that can help, and keeps the secret
 // out of its errors.
-type courier struct {
+type slackClient struct {
 	settings config.Slack
 	http     *http.Client
 	sleep    func(context.Context, time.Duration) error
 }
 
-func newCourier(settings config.Slack) *courier {
-	return &courier{settings: settings, http: &http.Client{Timeout: requestTimeout}, sleep: sleep}
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
-	}
+func newSlackClient(settings config.Slack) *slackClient {
+	return &slackClient{settings: settings, http: &http.Client{Timeout: requestTimeout}, sleep: clock.Sleep}
 }
 
 // threaded reports whether there is a bot token, with which messages can be updated.
-func (c *courier) threaded() bool { return c.settings.TokenFile != "" }
+func (c *slackClient) threaded() bool { return c.settings.TokenFile != "" }
 
-func (c *courier) webhook(ctx context.Context, text string) error {
+func (c *slackClient) webhook(ctx context.Context, text string) error {
 	return c.try(ctx, func(address string) error {
 		if u, err := url.Parse(address); err != nil || u.Host == "" || u.Scheme != "https" && u.Scheme != "http" {
 			return fmt.Errorf("%s does not hold a webhook's URL", c.settings.WebhookURLFile)
@@ -65,11 +57,11 @@ func (c *courier) webhook(ctx context.Context, text string) error {
 	})
 }
 
-func (c *courier) post(ctx context.Context, text string) (message, error) {
+func (c *slackClient) post(ctx context.Context, text string) (message, error) {
 	return c.send(ctx, c.settings.Channel, text)
 }
 
-func (c *courier) reply(ctx context.Context, to message, text string, broadcast bool) error {
+func (c *slackClient) reply(ctx context.Context, to message, text string, broadcast bool) error {
 	options := []slack.MsgOption{slack.MsgOptionTS(to.TS)}
 	if broadcast {
 		options = append(options, slack.MsgOptionBroadcast())
@@ -78,7 +70,7 @@ func (c *courier) reply(ctx context.Context, to message, text string, broadcast 
 	return err
 }
 
-func (c *courier) send(ctx context.Context, channel, text string, options ...slack.MsgOption) (m message, err error) {
+func (c *slackClient) send(ctx context.Context, channel, text string, options ...slack.MsgOption) (m message, err error) {
 	options = append(options, slack.MsgOptionText(text, false), slack.MsgOptionDisableLinkUnfurl(), slack.MsgOptionDisableMediaUnfurl())
 	err = c.try(ctx, func(token string) (err error) {
 		m.Channel, m.TS, err = c.api(token).PostMessageContext(ctx, channel, options...)
@@ -87,7 +79,7 @@ func (c *courier) send(ctx context.Context, channel, text string, options ...sla
 	return m, err
 }
 
-func (c *courier) update(ctx context.Context, m message, text string) error {
+func (c *slackClient) update(ctx context.Context, m message, text string) error {
 	return c.try(ctx, func(token string) error {
 		// Unlike a post, an update is parsed as if typed unless it says otherwise.
 		_, _, _, err := c.api(token).UpdateMessageContext(ctx, m.Channel, m.TS, slack.MsgOptionText(text, false), slack.MsgOptionParse(false))
@@ -95,12 +87,12 @@ func (c *courier) update(ctx context.Context, m message, text string) error {
 	})
 }
 
-func (c *courier) api(token string) *slack.Client {
+func (c *slackClient) api(token string) *slack.Client {
 	base := strings.TrimSuffix(cmp.Or(c.settings.APIURL, slack.APIURL), "/") + "/"
 	return slack.New(token, slack.OptionHTTPClient(c.http), slack.OptionAPIURL(base))
 }
 
-func (c *courier) try(ctx context.Context, call func(secret string) error) error {
+func (c *slackClient) try(ctx context.Context, call func(secret string) error) error {
 	secret, err := c.secret()
 	if err != nil {
 		return err
@@ -117,7 +109,7 @@ func (c *courier) try(ctx context.Context, call func(secret string) error) error
 	}
 }
 
-func (c *courier) secret() (string, error) {
+func (c *slackClient) secret() (string, error) {
 	path := cmp.Or(c.settings.TokenFile, c.settings.WebhookURLFile)
 	data, err := os.ReadFile(path)
 	if err != nil {

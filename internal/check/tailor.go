@@ -11,12 +11,12 @@ import (
 	"github.com/rotatord/rotatord/internal/terraform/source"
 )
 
-// sharpen words a general fix in the terms of this configuration.
-func (f *facts) sharpen(g *guard.Finding, block *source.Resource) {
+// tailor words a general fix in the terms of this configuration.
+func (f *facts) tailor(g *guard.Finding, block *source.Resource) {
 	m, isMember := f.memberWhere(func(m inventory.Member) bool { return m.Address == g.Address })
 	switch {
 	case g.Name == guard.VolumeZoneFromInstance:
-		f.sharpenZone(g, block)
+		f.tailorZone(g, block)
 	case !isMember:
 	case g.Name == guard.WrongAMI:
 		g.Snippet = f.amiLine(m, block)
@@ -102,8 +102,8 @@ func (f *facts) ignoreAMIInModule(g *guard.Finding, block *source.Resource) {
 	g.Snippet = snippet.String()
 }
 
-// sharpenZone names the subnet of the instance that a volume is attached to.
-func (f *facts) sharpenZone(g *guard.Finding, volume *source.Resource) {
+// tailorZone names the subnet of the instance that a volume is attached to.
+func (f *facts) tailorZone(g *guard.Finding, volume *source.Resource) {
 	subnet := "SUBNET_ID"
 	if i := slices.IndexFunc(f.Fleet.State.Volumes, func(v inventory.StateVolume) bool { return v.Address == g.Address }); i >= 0 {
 		m, _ := f.memberWhere(func(m inventory.Member) bool {

@@ -9,6 +9,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/rotatord/rotatord/internal/check"
+	"github.com/rotatord/rotatord/internal/clock"
 	"github.com/rotatord/rotatord/internal/cloud"
 	"github.com/rotatord/rotatord/internal/config"
 	"github.com/rotatord/rotatord/internal/dryrun"
@@ -23,8 +24,8 @@ import (
 	"github.com/rotatord/rotatord/internal/tfvars"
 )
 
-// rig is a fleet's engine, and the parts of it that locking needs.
-type rig struct {
+// wiring is a fleet's engine, and the parts of it that locking needs.
+type wiring struct {
 	engine   *rotation.Engine
 	probes   *health.Probes
 	store    *journal.Store
@@ -35,7 +36,7 @@ type rig struct {
 }
 
 // assemble starts no process and calls no API.
-func (a *App) assemble(ctx context.Context, f config.Fleet) (*rig, error) {
+func (a *App) assemble(ctx context.Context, f config.Fleet) (*wiring, error) {
 	store, err := a.openStore(ctx)
 	if err != nil {
 		return nil, err
@@ -56,7 +57,7 @@ func (a *App) assemble(ctx context.Context, f config.Fleet) (*rig, error) {
 
 	client := cloud.New(cfg)
 	probes := health.New(f, a.settings.Dir, client)
-	r := &rig{probes: probes, store: store, runner: runner, close: release, engine: &rotation.Engine{
+	r := &wiring{probes: probes, store: store, runner: runner, close: release, engine: &rotation.Engine{
 		Fleet:     f,
 		Terraform: runner,
 		Cloud:     client,
@@ -65,7 +66,7 @@ func (a *App) assemble(ctx context.Context, f config.Fleet) (*rig, error) {
 		Probes:    probes,
 		Inspector: check.New(f, client, runner, dryrun.New(f, client)),
 		Journal:   store.Fleet(f.Name),
-		Clock:     rotation.SystemClock{},
+		Clock:     clock.System{},
 		Events:    func(event.Event) {},
 	}}
 	if f.Git != nil {
@@ -95,7 +96,7 @@ func varsFile(f config.Fleet) tfvars.File {
 }
 
 // backend says where the state is, if that is a place that the store can guard.
-func (r *rig) backend(ctx context.Context) (terraform.Backend, error) {
+func (r *wiring) backend(ctx context.Context) (terraform.Backend, error) {
 	backend, err := r.runner.Backend()
 	if r.checkout != nil {
 		if err != nil {
@@ -110,7 +111,7 @@ func (r *rig) backend(ctx context.Context) (terraform.Backend, error) {
 }
 
 // allFindings adds, to what the engine found, what a run would meet outside it.
-func (r *rig) allFindings(ctx context.Context, found []guard.Finding, err error) ([]guard.Finding, error) {
+func (r *wiring) allFindings(ctx context.Context, found []guard.Finding, err error) ([]guard.Finding, error) {
 	if refused, ok := errors.AsType[refusal](err); ok {
 		found, err = append(found, refused.Finding()), nil
 	}

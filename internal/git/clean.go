@@ -2,17 +2,17 @@ package git
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/rotatord/rotatord/internal/config"
+	"github.com/rotatord/rotatord/internal/plain"
 )
 
 // checkBranch refuses a checkout that is not at rest on the fleet's branch.
@@ -43,12 +43,7 @@ func (c *checkout) checkBranch(ctx context.Context) error {
 
 // checkClean refuses whatever would make a plan here differ from one in a fresh clone.
 func (c *checkout) checkClean(ctx context.Context, tf config.Terraform) error {
-	if err := c.awaitIndex(ctx, func() error {
-		if _, err := os.Lstat(c.indexLock()); err == nil {
-			return fs.ErrExist
-		}
-		return nil
-	}); err != nil {
+	if err := c.awaitIndex(ctx); err != nil {
 		return err
 	}
 	entries, err := c.git.list(ctx, "status", "--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules=untracked")
@@ -69,9 +64,9 @@ func (c *checkout) checkClean(ctx context.Context, tf config.Terraform) error {
 		if _, err := os.Stat(filepath.Join(c.root, ".gitmodules")); err == nil {
 			fix += "; for a submodule, run " + Line(c.root, "submodule", "update")
 		}
-		return c.refuse("it has uncommitted changes to "+some(edited), fix)
+		return c.refuse("it has uncommitted changes to "+plain.List(edited), fix)
 	case len(untracked) > 0:
-		return c.refuse("Terraform would read "+some(untracked)+", which git does not track",
+		return c.refuse("Terraform would read "+plain.List(untracked)+", which git does not track",
 			"commit and push, remove, or list in .gitignore what is meant to stay local")
 	}
 	return nil
@@ -84,13 +79,16 @@ func (c *checkout) checkTracked(ctx context.Context) error {
 
 func (c *checkout) indexLock() string { return filepath.Join(c.gitDir, "index.lock") }
 
-// awaitIndex repeats try while it gives fs.ErrExist for somebody else's index.lock.
-func (c *checkout) awaitIndex(ctx context.Context, try func() error) error {
-	err := await(ctx, c.limits.index, fs.ErrExist, try)
-	if errors.Is(err, fs.ErrExist) {
-		return c.refuse("another git command holds "+c.indexLock(), "let it finish, or remove that file if none is running")
+// awaitIndex waits a moment for somebody else's index.lock to go.
+func (c *checkout) awaitIndex(ctx context.Context) error {
+	for deadline := time.Now().Add(c.limits.index); ; time.Sleep(20 * time.Millisecond) {
+		if _, err := os.Lstat(c.indexLock()); err != nil || ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+		if time.Now().After(deadline) {
+			return c.refuse("another git command holds "+c.indexLock(), "let it finish, or remove that file if none is running")
+		}
 	}
-	return err
 }
 
 var (
@@ -110,13 +108,4 @@ func terraformReads(tf config.Terraform, root, name string) bool {
 	}
 	// Any folder may be a module. Hidden ones, such as .terraform, hold caches.
 	return sourceFile.MatchString(base) && !strings.Contains("/"+name, "/.")
-}
-
-// some names the first few of a list.
-func some(names []string) string {
-	const most = 5
-	if len(names) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
-	}
-	return strings.Join(names, ", ")
 }

@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/rotatord/rotatord/internal/child"
 	"github.com/rotatord/rotatord/internal/guard"
 )
 
@@ -20,7 +21,7 @@ func (r *Runner) PullState(ctx context.Context) ([]byte, error) {
 		return nil, err
 	}
 	var pulled bytes.Buffer
-	_, err := r.run(ctx, command{name: "state pull", args: []string{"-no-color"}, data: into(&pulled)})
+	_, err := r.run(ctx, command{name: "state pull", args: []string{"-no-color"}, data: child.Into(&pulled)})
 	return pulled.Bytes(), err
 }
 
@@ -44,7 +45,7 @@ func (r *Runner) RehearseJSON(ctx context.Context) ([]byte, error) {
 		return nil, err
 	}
 	var shown bytes.Buffer
-	_, err = r.run(ctx, command{name: "show", args: []string{"-json", "-no-color", folder.planFile()}, data: into(&shown)})
+	_, err = r.run(ctx, command{name: "show", args: []string{"-json", "-no-color", folder.planFile()}, data: child.Into(&shown)})
 	return shown.Bytes(), err
 }
 
@@ -52,7 +53,7 @@ func (r *Runner) RehearseJSON(ctx context.Context) ([]byte, error) {
 // create the runner's own if that is missing.
 func (r *Runner) Workspaces(ctx context.Context) ([]string, error) {
 	var listed bytes.Buffer
-	if _, err := r.run(ctx, command{name: "workspace list", args: []string{"-no-color"}, data: into(&listed)}); err != nil {
+	if _, err := r.run(ctx, command{name: "workspace list", args: []string{"-no-color"}, data: child.Into(&listed)}); err != nil {
 		return nil, err
 	}
 	var names []string

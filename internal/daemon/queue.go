@@ -12,7 +12,7 @@ import (
 // would carry out, hours later, what they asked of the fleet as it is now.
 var errBusy = errors.New("the daemon is already running this fleet")
 
-// ticket is one run's place at the gate.
+// ticket is one run's place in the queue.
 type ticket struct {
 	fleet, state string
 	person       bool
@@ -22,29 +22,29 @@ type ticket struct {
 	rotating bool
 }
 
-// gate admits runs in order of arrival: up to a limit, and one for each fleet
+// queue admits runs in order of arrival: up to a limit, and one for each fleet
 // and Terraform state. A run that must wait does not hold up those behind it.
-type gate struct {
+type queue struct {
 	mu       sync.Mutex
 	limit    int
 	admitted []*ticket
-	queue    []*ticket
+	waiting  []*ticket
 }
 
 // enter returns nil once the run may go, after which it must leave. If it has
 // to wait, it is told for what.
-func (g *gate) enter(ctx context.Context, t *ticket, waiting func(reason string)) error {
+func (q *queue) enter(ctx context.Context, t *ticket, waiting func(reason string)) error {
 	t.verdict = make(chan error, 1)
-	g.mu.Lock()
+	q.mu.Lock()
 	rival := func(o *ticket) bool { return o.fleet == t.fleet && (o.person || o.rotating) }
-	if t.person && (slices.ContainsFunc(g.admitted, rival) || slices.ContainsFunc(g.queue, rival)) {
-		g.mu.Unlock()
+	if t.person && (slices.ContainsFunc(q.admitted, rival) || slices.ContainsFunc(q.waiting, rival)) {
+		q.mu.Unlock()
 		return errBusy
 	}
-	obstacle := g.obstacle(t)
-	g.queue = append(g.queue, t)
-	g.admit()
-	g.mu.Unlock()
+	obstacle := q.obstacle(t)
+	q.waiting = append(q.waiting, t)
+	q.admit()
+	q.mu.Unlock()
 
 	if obstacle != "" {
 		waiting(obstacle)
@@ -53,25 +53,25 @@ func (g *gate) enter(ctx context.Context, t *ticket, waiting func(reason string)
 	case err := <-t.verdict:
 		return err
 	case <-ctx.Done():
-		g.leave(t)
+		q.leave(t)
 		return ctx.Err()
 	}
 }
 
-func (g *gate) leave(t *ticket) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
+func (q *queue) leave(t *ticket) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
 	same := func(o *ticket) bool { return o == t }
-	g.admitted, g.queue = slices.DeleteFunc(g.admitted, same), slices.DeleteFunc(g.queue, same)
-	g.admit()
+	q.admitted, q.waiting = slices.DeleteFunc(q.admitted, same), slices.DeleteFunc(q.waiting, same)
+	q.admit()
 }
 
 // rotating says that a run has turned out to be more than a quick look.
-func (g *gate) rotating(t *ticket) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
+func (q *queue) rotating(t *ticket) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
 	t.rotating = true
-	g.queue = slices.DeleteFunc(g.queue, func(o *ticket) bool {
+	q.waiting = slices.DeleteFunc(q.waiting, func(o *ticket) bool {
 		turnedAway := o.person && o.fleet == t.fleet
 		if turnedAway {
 			o.verdict <- errBusy
@@ -80,38 +80,38 @@ func (g *gate) rotating(t *ticket) {
 	})
 }
 
-func (g *gate) setLimit(limit int) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.limit = max(1, limit)
-	g.admit()
+func (q *queue) setLimit(limit int) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.limit = max(1, limit)
+	q.admit()
 }
 
 // inside lists the fleets whose runs are under way.
-func (g *gate) inside() []string {
-	g.mu.Lock()
-	defer g.mu.Unlock()
+func (q *queue) inside() []string {
+	q.mu.Lock()
+	defer q.mu.Unlock()
 	var names []string
-	for _, t := range g.admitted {
+	for _, t := range q.admitted {
 		names = append(names, t.fleet)
 	}
 	slices.Sort(names)
 	return names
 }
 
-func (g *gate) admit() {
-	g.queue = slices.DeleteFunc(g.queue, func(t *ticket) bool {
-		if g.obstacle(t) != "" {
+func (q *queue) admit() {
+	q.waiting = slices.DeleteFunc(q.waiting, func(t *ticket) bool {
+		if q.obstacle(t) != "" {
 			return false
 		}
-		g.admitted = append(g.admitted, t)
+		q.admitted = append(q.admitted, t)
 		t.verdict <- nil
 		return true
 	})
 }
 
-func (g *gate) obstacle(t *ticket) string {
-	for _, o := range g.admitted {
+func (q *queue) obstacle(t *ticket) string {
+	for _, o := range q.admitted {
 		switch {
 		case o.fleet == t.fleet:
 			return "another run of this fleet"
@@ -119,8 +119,8 @@ func (g *gate) obstacle(t *ticket) string {
 			return "fleet " + o.fleet + ", which has the same Terraform state"
 		}
 	}
-	if !t.urgent && len(g.admitted) >= g.limit {
-		return fmt.Sprintf("another fleet to finish, as max_parallel is %d", g.limit)
+	if !t.urgent && len(q.admitted) >= q.limit {
+		return fmt.Sprintf("another fleet to finish, as max_parallel is %d", q.limit)
 	}
 	return ""
 }

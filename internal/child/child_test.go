@@ -1,0 +1,109 @@
+package child
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"slices"
+	"strconv"
+	"syscall"
+	"testing"
+	"time"
+)
+
+// withHelper starts a process that would outlive the script, and writes both ids.
+const withHelper = `sleep 600 & echo $$ $!; wait`
+
+const standIn = "ROTATORD_TEST_STAND_IN"
+
+// TestMain lets the test binary stand in for rotatord, with a right to act that it renews while it is awake.
+func TestMain(m *testing.M) {
+	lease, err := time.ParseDuration(os.Getenv(standIn))
+	if err != nil {
+		os.Exit(m.Run())
+	}
+	ctx := Until(context.Background(), func() time.Time { return time.Now().Add(lease) })
+	fmt.Println(Program{Argv: []string{"/bin/sh", "-c", withHelper}, Stdout: Into(os.Stdout)}.Run(ctx))
+}
+
+// startStandIn returns a rotatord, and the ids of its program and that one's helper.
+func startStandIn(t *testing.T, lease string) (*os.Process, []int) {
+	cmd := exec.Command(os.Args[0])
+	cmd.Env = append(os.Environ(), standIn+"="+lease)
+	out, err := cmd.StdoutPipe()
+	if err == nil {
+		err = cmd.Start()
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = cmd.Process.Kill(); _ = cmd.Wait() })
+	pids := make([]int, 2)
+	if _, err := fmt.Fscan(out, &pids[0], &pids[1]); err != nil {
+		t.Fatal(err)
+	}
+	return cmd.Process, pids
+}
+
+func alive(pid int) bool {
+	// A container may have nobody to reap an orphan, and a stopped parent reaps nothing.
+	state, _ := exec.Command("ps", "-o", "stat=", "-p", strconv.Itoa(pid)).Output()
+	return len(state) > 0 && !bytes.Contains(state, []byte("Z"))
+}
+
+func awaitGone(t *testing.T, pids []int) {
+	t.Helper()
+	for deadline := time.Now().Add(time.Minute); slices.ContainsFunc(pids, alive); time.Sleep(20 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("one of %v lives on", pids)
+		}
+	}
+}
+
+func TestTheGroupDiesWithRotatord(t *testing.T) {
+	t.Parallel()
+	rotatord, pids := startStandIn(t, "1h")
+	time.Sleep(100 * time.Millisecond) // the script can be quicker than the word to the watchdog
+	if err := rotatord.Kill(); err != nil {
+		t.Fatal(err)
+	}
+	awaitGone(t, pids)
+}
+
+func TestTheGroupDiesWhenASuspendedRotatordsLeasePasses(t *testing.T) {
+	t.Parallel()
+	rotatord, pids := startStandIn(t, "2s")
+	if time.Sleep(3 * time.Second); !alive(pids[0]) || !alive(pids[1]) {
+		t.Fatal("a lease that is renewed has killed the program")
+	}
+	if err := rotatord.Signal(syscall.SIGSTOP); err != nil {
+		t.Fatal(err)
+	}
+	awaitGone(t, pids)
+}
+
+func TestHowAProgramEnds(t *testing.T) {
+	t.Parallel()
+	var out bytes.Buffer
+	script := func(text string) Program {
+		return Program{Argv: []string{"/bin/sh", "-c", text}, Stdin: []byte("in\n"), Stdout: Into(&out), Timeout: time.Minute, Grace: time.Minute}
+	}
+	if err := script("cat; echo err >&2").Run(t.Context()); err != nil || out.String() != "in\nerr\n" {
+		t.Errorf("a success gives %q and %v", &out, err)
+	}
+	if exit, ok := errors.AsType[*exec.ExitError](script("exit 3").Run(t.Context())); !ok || exit.ExitCode() != 3 {
+		t.Errorf("a failure gives %v", exit)
+	}
+	slow := script("exec sleep 600")
+	if slow.Timeout = time.Millisecond; !errors.Is(slow.Run(t.Context()), ErrTimeout) {
+		t.Error("a deadline is not reported")
+	}
+	absent := script("")
+	absent.Argv = []string{"./absent"}
+	if _, ok := errors.AsType[StartError](absent.Run(t.Context())); !ok {
+		t.Error("a program that never ran is not reported as such")
+	}
+}
