@@ -6,8 +6,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/aws/aws-sdk-go-v2/service/ec2"
-
 	"github.com/rotatord/rotatord/internal/journal"
 	"github.com/rotatord/rotatord/internal/lab/proxy"
 )
@@ -73,7 +71,7 @@ func TestFailureInTheSecondBatchIsShownUntilItIsRolledBack(t *testing.T) {
 func TestATerminatedMemberIsDownUntilItIsBroughtBack(t *testing.T) {
 	f := newFleet(t, spec{Members: "a b", NoDNS: true})
 	f.rotate("now", "--yes").wantExit(0).wantOutput("up to date")
-	must(f.EC2.TerminateInstances(t.Context(), &ec2.TerminateInstancesInput{InstanceIds: []string{f.member("b").ID}}))(t)
+	f.terminate(f.member("b").ID)
 
 	t.Log(f.rotatord("status", "--check").wantExit(4).wantOutput("1 of 2 members down").Output)
 	f.wantRefusal("error member-down", "rotate now db --member b")

@@ -21,6 +21,7 @@ type spec struct {
 	Settings  string            // merged into rotatord.hcl, as by fleet.merge
 	S3Backend bool              // keep the state in fleet.bucket, with a lock file
 	Prepare   func(*fleet)      // runs last before init and apply
+	Aliases   bool              // the fixture has several provider blocks, which one process cannot serve
 	Filler    bool              // the test replaces no instance, so it hardly sleeps: see takeSlot
 
 	// These vary the example.
@@ -80,7 +81,9 @@ func newFleet(t *testing.T, s spec) *fleet {
 	if s.Prepare != nil {
 		s.Prepare(f)
 	}
-	noError(t, f.ShareProvider(t.Context()))
+	if !s.Aliases {
+		noError(t, f.ShareProvider(t.Context()))
+	}
 	f.terraform("init")
 	f.apply()
 	f.created = f.instances()

@@ -37,7 +37,7 @@ func TestMain(m *testing.M) {
 }
 
 func run(m *testing.M) (err error) {
-	fleets := 10
+	fleets := 16
 	if text := os.Getenv("ROTATORD_E2E_FLEETS"); text != "" {
 		if fleets, err = strconv.Atoi(text); err != nil || fleets < 1 {
 			return fmt.Errorf("ROTATORD_E2E_FLEETS is %q; it must be a number above zero", text)

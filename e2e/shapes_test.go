@@ -23,7 +23,7 @@ func TestShapesRotate(t *testing.T) {
 		lab.Toolchain{Binary: lab.Terraform, Provider: lab.AWS6},
 	) {
 		t.Run(fmt.Sprintf("%s-%s", tools.Binary, tools.Provider), func(t *testing.T) {
-			f := newFleet(t, spec{Fixture: "e2e/testdata/shapes", Toolchain: tools, Prepare: prepareShapes})
+			f := newFleet(t, spec{Fixture: "e2e/testdata/shapes", Toolchain: tools, Aliases: true, Prepare: prepareShapes})
 			equal(t, "the number of the store's disks", len(f.original("store").Volumes), 4)
 			equal(t, "the number of the other member's disks", len(f.original("diskless").Volumes), 0)
 			variables := f.read("terraform.tfvars")

@@ -28,15 +28,15 @@ func TestSurgeMovesTrafficAndVolumesInOrder(t *testing.T) {
 
 	t.Log(f.rotate("now", "--yes").wantExit(0).Output)
 
-	twin := f.member("a")
+	successor := f.member("a")
 	f.wantOrder(
 		call("RunInstances", ami),
 		call("DeregisterTargets", old.ID),
 		call("StopInstances", old.ID),
 		call("DetachVolume", old.ID),
-		call("AttachVolume", twin.ID),
-		call("RegisterTargets", twin.ID),
-		call("SendCommand", twin.ID),
+		call("AttachVolume", successor.ID),
+		call("RegisterTargets", successor.ID),
+		call("SendCommand", successor.ID),
 		call("TerminateInstances", old.ID),
 	)
 	calls := f.calls().Where(proxy.By(proxy.Rotatord, proxy.Terraform))
@@ -50,7 +50,7 @@ func TestSurgeMovesTrafficAndVolumesInOrder(t *testing.T) {
 	surgeWantQuickCutover(t, calls[stop:attach+1])
 
 	equal(t, "the number of announcements", strings.Count(f.read("announced.log"), "db-a"), 2)
-	f.surgeWantTarget(twin.ID)
+	f.surgeWantTarget(successor.ID)
 	f.wantRotated(ami)
 }
 

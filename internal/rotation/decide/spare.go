@@ -67,9 +67,13 @@ func (g Going) Subjects(f config.Fleet, r *journal.Rotation, fleet inventory.Fle
 	leaving := slice.Index(g.Leaving, func(m BatchMember) string { return m.Key })
 	return append(slice.Map(Arriving(g.Batch, fleet), func(m BatchMember) Subject {
 		if out, ok := leaving[m.Key]; ok {
-			return out.Subject()
+			m = out
 		}
-		return m.Subject()
+		s := m.Subject()
+		if m.Instance.ID == m.Original { // to its checks, it has replaced nothing
+			s.OldInstanceID, s.OldPrivateIP = "", ""
+		}
+		return s
 	}), Others(f, r, g.Batch, fleet)...)
 }
 
