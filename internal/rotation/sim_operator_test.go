@@ -32,7 +32,7 @@ func (w *world) operate() {
 			return
 		}
 		quiet, open := len(w.faultsInRun) == 0, w.journal != nil
-		if w.lost && w.rand.IntN(2) == 0 && !w.wiped {
+		if w.lost && w.rand.IntN(2) == 0 && (!w.wiped || w.mendable()) {
 			w.run(rotation.Request{Verb: rotation.Tick}) // the daemon comes first
 		}
 		w.repair(e)
@@ -90,6 +90,11 @@ func (w *world) nextRequest(e event.Event) rotation.Request {
 		return rotation.Request{Verb: rotation.Resume}
 	}
 	return rotation.Request{Verb: rotation.Now}
+}
+
+// mendable reports whether a member has no instance, which even an empty store shows.
+func (w *world) mendable() bool {
+	return slices.ContainsFunc(w.counted(), func(m member) bool { return !w.alive(w.instanceOf(m.key)) })
 }
 
 // typed reads a command that rotatord has printed.

@@ -54,7 +54,7 @@ func (w *world) breach(what string) {
 func (w *world) begin(req rotation.Request) {
 	w.req, w.changesThen, w.faultsInRun, w.baking, w.askedAt = req, w.footprint(), nil, "", time.Time{}
 	w.paused = w.paused && req.Verb != rotation.Resume && req.Verb != rotation.Rollback && !w.request.Resume
-	w.lostThen = w.lost && w.journal == nil && !w.wiped && (w.torn || len(w.note.Members) > 0 && !w.note.Settled)
+	w.lostThen = w.journal == nil && (w.torn || len(w.note.Members) > 0 && !w.note.Settled)
 	w.wantsBack = w.wantsBack || req.Verb == rotation.Rollback
 }
 
@@ -70,6 +70,12 @@ func (w *world) hear(e event.Event) {
 		}
 	case e.Kind == event.Started && e.Message != "":
 		w.announced = slices.Concat(w.announced, keys)
+		if w.req.Verb == rotation.Tick {
+			w.breach("a tick without a journal began to put members back")
+		}
+		if w.footprint() == 0 && len(w.harmed) == 0 && !w.lost {
+			w.breach(fmt.Sprintf("%v is put back, and was never out of service", keys))
+		}
 	case e.Kind == event.StepStarted && e.Batch > 0 && !w.lost:
 		if w.announced = keys; len(keys) > w.allowed() && len(w.harmed) == 0 {
 			w.breach(fmt.Sprintf("promise 4: the batch is %v", keys))

@@ -32,6 +32,7 @@ func generate(seed uint64) scenario {
 		},
 	}
 	s.checks, s.hooks = checks(r.IntN(3)), hooks(r.IntN(3))
+	s.unpinned = s.form == pinsAndIgnore && oneIn(4)
 	s.managedLB = s.balanced && oneIn(2)
 	for i := range 1 + r.IntN(5) {
 		s.members = append(s.members, member{key: string(rune('a' + i)), zone: fmt.Sprint("zone-", r.IntN(2)), ami: amis[min(1, r.IntN(4))], volumes: r.IntN(3)})

@@ -78,6 +78,7 @@ type scenario struct {
 	managedLB   bool // Terraform registers them
 	fixedIP     bool
 	skipDestroy bool
+	unpinned    bool          // under ignore_changes, the variable was raised and nobody was pinned
 	pending     bool          // an unrelated change waits to be applied
 	delay       time.Duration // of each transition in the cloud
 	lag         time.Duration // of what the cloud shows
@@ -161,7 +162,7 @@ func newWorld(seed uint64, s scenario) *world {
 	}
 	w.local = tfvars.Values{New: oldAMI, Pins: map[string]string{}}
 	for _, m := range s.members {
-		if m.ami != oldAMI && s.form != ignoreOnly {
+		if m.ami != oldAMI && s.form != ignoreOnly && !s.unpinned {
 			w.local.Pins[m.key] = m.ami
 		}
 	}

@@ -175,6 +175,9 @@ func TestFailuresThatAreNotTheConfigurations(t *testing.T) {
 	for want, script := range map[string]string{
 		"/terraform -chdir=":      diagnostic("Module not installed", ""),
 		"AccessDenied":            diagnostic("Error acquiring the state lock", "AccessDenied"),
+		"RequestLimitExceeded":    diagnostic("reading EC2 Instance (i-01)", "operation error EC2: DescribeInstances, api error RequestLimitExceeded: Request limit exceeded."),
+		"ExpiredToken":            diagnostic("Retrieving AWS account details", "validating provider credentials: api error ExpiredToken: The security token included in the request is expired"),
+		"StatusCode: 503":         diagnostic("reading EBS Volume (vol-01)", "https response error StatusCode: 503, RequestID: 1"),
 		"signal: killed":          "kill -9 $$",
 		"no version is installed": "echo no version is installed >&2; exit 1",
 	} {

@@ -1,0 +1,105 @@
+package rotation_test
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"runtime/debug"
+	"strings"
+	"testing"
+)
+
+var mutate = flag.Bool("mutants", false, "build each mutant, and have the simulation catch it")
+
+// A mutant is the engine with one safeguard taken out, and what the simulation then has to say.
+var mutants = []struct{ name, file, was, is, caught string }{
+	{"draining after the stop", "decide/strategy.go",
+		"StepPlan, StepRecheck, StepDrain, StepBeforeStop, StepRelease, StepApply,\n\t\t\t\tStepJoin, StepAfterAttach, StepHealth, StepAfterHealthy, StepBake",
+		"StepPlan, StepRecheck, StepBeforeStop, StepRelease, StepDrain, StepApply, StepJoin, StepAfterAttach, StepHealth, StepAfterHealthy, StepBake", "stopped before it had drained"},
+	{"retiring the original before its new instance is healthy", "decide/strategy.go",
+		"StepAfterAttach, StepReconcile, StepHealth, StepAfterHealthy, StepBake, StepRetire,", "StepRetire, StepAfterAttach, StepReconcile, StepHealth, StepAfterHealthy, StepBake,", "before its new instance was healthy"},
+	{"checking the fleet after the drain", "decide/strategy.go",
+		"StepLaunch, StepRecheck, StepDrain,", "StepLaunch, StepDrain, StepRecheck,", "promise 4"},
+	{"returning to service before the apply", "decide/strategy.go",
+		"StepApply,\n\t\t\t\tStepJoin, StepAfterAttach, StepHealth, StepAfterHealthy, StepBake", "StepJoin, StepApply, StepAfterAttach, StepHealth, StepAfterHealthy, StepBake", "does not come to rest"},
+
+	{"no gate for an undo", "decide/spare.go", "case s.Request.IgnoreHealth:", `case s.Request.IgnoreHealth || g.Batch.Undo != "":`, "promise 4"},
+	{"a failed check passes for being out already", "decide/spare.go", "g.Problems.singleOut(g.Batch, m.Key)", "g.Problems[m.Key].Signal == Failing", "promise 4"},
+	{"no last look before the stop", "step/power.go", "lastLook(ctx, t, members)", "error(nil)", "promise 4"},
+	{"a member that the state has lost is forgotten", "decide/health.go", "return !present[m.Key]", "return !present[m.Key] && false", "promise 4"},
+	{"bookkeeping undoes a batch", "decide/failure.go", "return false // it serves", "return true // it serves", "taken out again"},
+	{"no look at the new instance", "decide/spare.go", "{NoSuccessor, noSuccessor},", "", "its new instance does not run"},
+	{"no look at the image", "decide/spare.go", "{ImageGone, imageGone},", "", "an image that is gone"},
+	{"a neighbour's trouble blames the image", "decide/blame.go", "case b.Sick:", "case inside.have(Failing):\nreturn true\ncase b.Sick:", "promise 8"},
+	{"a failed apply blames the image", "decide/failure.go", "var problems Problems\n",
+		"var problems Problems\nif x.Kind == ApplyFailed && !s.Rejected {\nreturn Decision{Step: StepReject, Ending: e}, nil\n}\n", "promise 8"},
+	{"a missing program blames the image", "step/hooks.go", " || port.NotRun(err):", " && !port.NotRun(err):", "promise 8"},
+	{"only an undone image is rejected", "decide/failure.go", "!s.Rejected && !r.Rollback &&", "!s.Rejected && !r.Rollback && f.Rollout.OnFailure == config.RollBack &&", "that is not rejected"},
+	{"a rollback that halts rejects nothing", "decide/next.go", "d.Step == StepEnd && s.Record.Rollback &&", "false &&", "rolled back, and not rejected"},
+	{"a bake hears nobody", "step/wait.go", `if t.waiting != "" && t.Clock`, `if t.waiting != "" && t.Step != decide.StepBake && t.Clock`, "the bake goes on"},
+	{"a bake starts again", "step/health.go", "if t.batch().BakeUntil.IsZero() {", "if true {", "a bake began again"},
+	{"an added member stays on the image", "decide/rollback.go", "if len(added) == 0 ||", "if len(added) >= 0 ||", "after a rollback"},
+	{"a cancel leaves the pins empty", "decide/next.go", "if keepsMembers(f, nil, o) {", "if true {", "cancelled, and a plain apply"},
+	{"a run without a journal stops an instance", "decide/salvage.go", "err := refuseToStop(a.f, b, a.o.Fleet)", "err := error(nil)", "by a run without a journal"},
+	{"a tick without a journal goes on", "decide/admit.go", "case s.JournalLost() && verb != Now", "case s.JournalLost() && verb != Tick && verb != Now", "a tick without a journal"},
+	{"a first tick brings a member back", "decide/salvage.go", "case b != nil && a.s.Request.Verb == Tick:", "case b != nil && false:", "a tick without a journal"},
+	{"a pin alone displaces a member", "decide/salvage.go", "unpinned && (isDown(m) || planned.Action == guard.Replace)", "unpinned && planned.Action != guard.Forget", "was never out of service"},
+	{"a lost journal leaves a sick image up to date", "decide/salvage.go", "err := refuseUnproven(a.f, a.s, a.o)", "err := error(nil)", "promise 9"},
+	{"a full disk leaves members out", "decide/next.go", "&& rescues(s) {", "&& false {", "a full disk left"},
+	{"a request is overwritten", "decide/pending.go", "if now.Serial != s.Found.Serial {", "if false {", "a pause was erased"},
+}
+
+// Building a mutant takes a while, so only `make soak` does. Every run sees that each still fits the code.
+func TestTheSimulationCatchesEachMutant(t *testing.T) {
+	for _, m := range mutants {
+		t.Run(m.name, func(t *testing.T) {
+			source, err := os.ReadFile(m.file)
+			if n := strings.Count(string(source), m.was); err != nil || n != 1 {
+				t.Fatalf("%s has %q %d times, want once: %v", m.file, m.was, n, err)
+			}
+			if *mutate {
+				wantCaught(t, m.file, strings.Replace(string(source), m.was, m.is, 1), m.caught)
+			}
+		})
+	}
+}
+
+func wantCaught(t *testing.T, file, source, caught string) {
+	dir := t.TempDir()
+	mutant, overlay := filepath.Join(dir, "mutant.go"), filepath.Join(dir, "overlay.json")
+	if err := errors.Join(
+		os.WriteFile(mutant, []byte(source), 0o600),
+		os.WriteFile(overlay, fmt.Appendf(nil, `{"Replace": {%q: %q}}`, file, mutant), 0o600),
+	); err != nil {
+		t.Fatal(err)
+	}
+	out, err := exec.Command("go", "test", "-overlay", overlay, "-vet=off", "-timeout=1h", "-v", "-run", "^TestSomeSeedBreaks$", ".", "-args", "-breach", caught).CombinedOutput()
+	found := regexp.MustCompile(`seed \d+: .*`).Find(out)
+	if err != nil || found == nil {
+		t.Fatalf("%v\n%s", err, out)
+	}
+	t.Logf("%s", found)
+}
+
+var breach = flag.String("breach", "", "what TestSomeSeedBreaks looks for")
+
+// TestSomeSeedBreaks runs inside a mutant.
+func TestSomeSeedBreaks(t *testing.T) {
+	if *breach == "" {
+		t.Skip("only a mutant has a seed that breaks")
+	}
+	defer debug.SetGCPercent(debug.SetGCPercent(800))
+	const seeds = 20_000
+	for seed := range uint64(seeds) {
+		w := newWorld(seed, generate(seed))
+		if w.operate(); w.broken != nil && strings.Contains(w.broken.Error(), *breach) {
+			t.Logf("seed %d: %v", seed, w.broken)
+			return
+		}
+	}
+	t.Errorf("none of %d seeds reported %q", seeds, *breach)
+}
