@@ -82,7 +82,7 @@ func newFleet(t *testing.T, s spec) *fleet {
 		s.Prepare(f)
 	}
 	if !s.Aliases {
-		noError(t, f.ShareProvider(t.Context()))
+		noError(t, f.ShareProviders(t.Context()))
 	}
 	f.terraform("init")
 	f.apply()

@@ -28,6 +28,7 @@ type Lab struct {
 	moto     *exec.Cmd
 	lifeline io.WriteCloser // moto cleans up and exits when this closes, also if we are killed
 	clouds   atomic.Int64
+	schemas  schemas
 }
 
 // Start starts moto and waits until it listens.
@@ -36,7 +37,7 @@ func Start() (*Lab, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &Lab{Root: root}
+	l := &Lab{Root: root, schemas: schemas{root: root}}
 	if _, err := l.tool("lab", "bin", "moto_server"); err != nil {
 		return nil, err
 	}

@@ -76,7 +76,7 @@ func (c *Cloud) installTools(dir string, provider Provider) (string, error) {
 	mirror := filepath.Join(dir, "mirror")
 	c.provider, c.providerName = filepath.Join(mirror, registry, inRegistry), registry+"/hashicorp/aws"
 	err = errors.Join(
-		wrap(filepath.Join(dir, "bin", string(binary)), program, fmt.Sprintf(reattach, shell.Line(c.reattachFile()))),
+		wrap(filepath.Join(dir, "bin", string(binary)), program, fmt.Sprintf(reattach, shell.Line(c.Dir))),
 		wrap(c.provider, plugin, ""),
 	)
 	return fmt.Sprintf("provider_installation {\n  filesystem_mirror {\n    path = %q\n  }\n}\n", mirror), err

@@ -86,7 +86,9 @@ func (r Run) Worthwhile(d decide.Decision) bool {
 		return true
 	case decide.StepBegin, decide.StepFinish:
 		return false
-	case decide.StepBeforeStop, decide.StepAfterAttach, decide.StepAfterHealthy:
+	case decide.StepBeforeStop:
+		return decide.HasHook(r.Fleet, config.BeforeStop) && len(decide.Running(decide.Leaving(b, fleet))) > 0
+	case decide.StepAfterAttach, decide.StepAfterHealthy:
 		return decide.HasHook(r.Fleet, config.HookPoint(d.Step))
 	case decide.StepDrain:
 		return slices.ContainsFunc(decide.Leaving(b, fleet), func(m decide.BatchMember) bool { return len(m.Targets) > 0 })
