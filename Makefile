@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := build
-.PHONY: build tools lint test test-fast e2e fuzz soak demo bench need-go
+.PHONY: build tools lint test test-fast test-race e2e fuzz soak demo bench need-go need-cc
 
 # Everything but the end-to-end tests.
 FAST = $(shell go list ./... | grep -v '/e2e$$')
@@ -28,6 +28,10 @@ test: tools test-fast
 test-fast: need-go
 	go test $(FAST)
 
+# The simulation makes one call at a time, so -short leaves most of its seeds out.
+test-race: need-go need-cc
+	CGO_ENABLED=1 go test -race -short $(FAST)
+
 # Some of the end-to-end tests: make e2e RUN=TestPlainApply
 e2e: tools
 	$(E2E) -timeout=75m -v -run='$(RUN)'
@@ -39,6 +43,7 @@ fuzz: need-go
 
 soak: tools fuzz
 	go test ./internal/rotation -timeout=4h -run TestSimulation -args -runs=100000
+	go test ./internal/rotation -timeout=4h -run EachMutant -args -mutants
 	ROTATORD_SOAK=1 $(E2E) -timeout=4h
 
 demo: need-go
@@ -51,5 +56,10 @@ bench: tools
 need-go:
 	@command -v go >/dev/null || \
 		{ echo "Go is not on PATH. Install the version that go.mod names, or a later one: https://go.dev/dl/" >&2; exit 1; }
+
+need-cc:
+	@command -v "$$(go env CC)" >/dev/null || \
+		{ [ "$$(id -u)" = 0 ] && apt-get update -qq && apt-get install -qqy --no-install-recommends gcc libc6-dev; } || \
+		{ echo "The race detector needs a C compiler. Install gcc." >&2; exit 1; }
 
 -include deploy/*.mk

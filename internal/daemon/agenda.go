@@ -19,7 +19,7 @@ const (
 // sighting is what a fleet's journal held.
 type sighting struct {
 	note journal.LastSeen
-	open bool // a torn journal counts as open
+	open bool // a torn or lost journal counts as open
 	hold *journal.Hold
 	// requested says that a person has asked to resume or cancel the held rotation,
 	// and that no run has done so: the state was busy.

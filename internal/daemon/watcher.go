@@ -165,6 +165,8 @@ func (d *daemon) look(s *settings, f config.Fleet) (seen sighting, err error) {
 	if seen.note, err = j.LastSeen(ctx); err != nil && !errors.Is(err, journal.ErrTorn) {
 		return seen, err
 	}
+	// A journal that has gone missing must be told of now, and not at the next tick.
+	seen.open = seen.open || seen.note.Trail != nil
 	return seen, nil
 }
 

@@ -200,7 +200,7 @@ const (
 	Refused      Outcome = "refused"
 	Invalid      Outcome = "invalid" // the request names something that does not exist
 	Declined     Outcome = "declined"
-	AwaitsPerson Outcome = "awaits-person" // an earlier run halted
+	AwaitsPerson Outcome = "awaits-person" // an earlier run halted, or only a person may act
 	InReview     Outcome = "in-review"
 	Busy         Outcome = "busy"
 	Interrupted  Outcome = "interrupted" // by a signal

@@ -15,7 +15,7 @@ import (
 
 // reattach sends a command to the shared provider that has its credentials, if there is one.
 const reattach = `shared=%s/reattach-"$AWS_ACCESS_KEY_ID-$AWS_REGION$AWS_PROFILE"
-[ ! -e "$shared" ] || { read -r TF_REATTACH_PROVIDERS <"$shared"; export TF_REATTACH_PROVIDERS; }
+[ "$1" = init ] || [ ! -e "$shared" ] || { read -r TF_REATTACH_PROVIDERS <"$shared"; export TF_REATTACH_PROVIDERS; }
 `
 
 // ShareProviders starts one provider for the role's commands and one for a test's

@@ -89,7 +89,7 @@ const thrift = "GOGC=400 GOMEMLIMIT=1GiB GODEBUG=gcstoptheworld=1 " +
 	"TF_LOG_SDK_FRAMEWORK=off TF_LOG_SDK_MUX=off TF_LOG_SDK_HELPER_SCHEMA=off"
 
 // wrap writes a script that becomes the real program. That saves CPU twice over:
-// every Terraform command checksums the provider's package, which is now two lines
+// every Terraform command checksums the provider's package, which is now a few lines
 // and not a gigabyte, and thrift applies to them without reaching rotatord.
 func wrap(script, program, first string) error {
 	return WriteFile(script, "#!/bin/sh\n"+first+thrift+" exec "+shell.Line(program)+" \"$@\"\n")

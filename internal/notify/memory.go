@@ -23,8 +23,10 @@ func matters(e event.Event, threaded bool) bool {
 		return threaded && e.Rotation != ""
 	case event.Ended:
 		switch e.Outcome {
-		case journal.Busy, journal.Invalid, journal.Declined, journal.AwaitsPerson:
+		case journal.Busy, journal.Invalid, journal.Declined:
 			return false
+		case journal.AwaitsPerson:
+			return len(e.Findings) > 0 // without any, it only repeats an earlier run
 		case journal.Interrupted, journal.Paused:
 			return e.Rotation != ""
 		}
@@ -36,7 +38,7 @@ func matters(e event.Event, threaded bool) bool {
 // urgent reports whether an event calls for a person.
 func urgent(e event.Event) bool {
 	switch e.Outcome {
-	case journal.Failed, journal.Halted, journal.RolledBack, journal.Refused, journal.NeedsApproval:
+	case journal.Failed, journal.Halted, journal.RolledBack, journal.Refused, journal.NeedsApproval, journal.AwaitsPerson:
 		return true
 	}
 	return false

@@ -31,6 +31,7 @@ var outcomes = map[journal.Outcome]struct{ emoji, words string }{
 	journal.NeedsApproval: {"raised_hand", "approval needed"},
 	journal.OutsideWindow: {"clock3", "waiting for a maintenance window"},
 	journal.Halted:        {"rotating_light", "rotation halted and needs a person"},
+	journal.AwaitsPerson:  {"rotating_light", "a person is needed"},
 	journal.Refused:       {"no_entry", "rotation refused"},
 	journal.InReview:      {"eyes", "waiting for a review"},
 	journal.Interrupted:   {"double_vertical_bar", "rotation interrupted"},

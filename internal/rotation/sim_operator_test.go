@@ -157,6 +157,7 @@ func (w *world) follow(f guard.Finding) {
 	switch {
 	case f.Name == guard.UnknownStray:
 		w.terminateStrays()
+	case f.Name == guard.JournalLost && f.Address == "":
 	case f.Name == guard.JournalLost && f.Snippet == "":
 		in := w.instance(w.state[f.Address].instance)
 		w.harmed = append(w.harmed, in.Tags["Name"])

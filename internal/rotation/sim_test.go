@@ -125,6 +125,7 @@ func TestSimulation(t *testing.T) {
 		t.Log(w.failure())
 		return
 	}
+	skipIfShort(t)
 	defer debug.SetGCPercent(debug.SetGCPercent(800)) // worlds are small and short-lived
 	happened, failures := map[string]int{}, 0
 	simulate(*runs, func(seed uint64, w *world) {
@@ -192,6 +193,7 @@ func threeMembers(strategy config.Strategy) scenario {
 var strategies = []config.Strategy{config.Replace, config.Surge}
 
 func TestCrashBeforeAndAfterEveryEffect(t *testing.T) {
+	skipIfShort(t)
 	for _, strategy := range strategies {
 		for _, badOn := range []string{"", "c"} {
 			t.Run(fmt.Sprintf("%s bad on %q", strategy, badOn), func(t *testing.T) {
@@ -210,5 +212,11 @@ func TestCrashBeforeAndAfterEveryEffect(t *testing.T) {
 				}
 			})
 		}
+	}
+}
+
+func skipIfShort(t *testing.T) {
+	if testing.Short() {
+		t.Skip("a simulated world has one goroutine, so the race detector has nothing to find in it")
 	}
 }

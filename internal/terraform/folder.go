@@ -82,6 +82,7 @@ func (r *Runner) sweepPlans() {
 // its settings say about state_dir. It reports false if one is there.
 func (r *Runner) LockCheckout() (unlock func(), free bool) {
 	lock := flock.New(filepath.Join(r.dataDir, "rotatord-"+url.PathEscape(r.settings.Workspace)+".lock"), flock.SetPermissions(0o644))
+	_ = os.Mkdir(r.dataDir, 0o755) // an init that had nothing to install leaves none
 	taken, err := lock.TryLock()
 	// Where no lock can be made, a run without the journal still stops nothing that runs.
 	return func() { _ = lock.Unlock() }, taken || err != nil

@@ -23,7 +23,13 @@ func (s State) JournalLost() bool {
 }
 
 func awaitsPerson(f config.Fleet, why string) Ending {
-	return Ending{Outcome: journal.AwaitsPerson, Reason: why + ", so nothing is changed until a person asks", Next: Now.Command(f.Name)}
+	return Ending{
+		Outcome: journal.AwaitsPerson, Reason: why + ", so nothing is changed until a person asks", Next: Now.Command(f.Name),
+		Findings: []guard.Finding{{
+			Name: guard.JournalLost, Cause: "members may be out of service, and no journal says which",
+			Fix: "See `rotatord status " + f.Name + "`, and run `" + Now.Command(f.Name) + "`, which shows what it would bring back and asks",
+		}},
+	}
 }
 
 // salvage is for a run that has no journal, and nothing to say that none is
