@@ -5,6 +5,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
@@ -140,5 +141,29 @@ func TestABakeTurnsASecondSettingsFileAwayAndMakesWayForARollback(t *testing.T) 
 	t.Log(f.rotate("rollback", "--yes").wantExit(0).wantOutput("make way").Output)
 	t.Log(run.wait().wantExit(4).wantOutput("held for a rollback").Output)
 	f.wantOriginal("a")
+	f.wantSettled()
+}
+
+func TestADaemonsBakeMakesWayForARollback(t *testing.T) {
+	f := newFleet(t, spec{Members: "a", NoDNS: true, Strategy: "surge"})
+	f.merge("rotatord.hcl", `metrics_listen = "127.0.0.1:0"`)
+	f.configure(`rollout { bake = "1h" }`)
+	f.publish()
+	d := f.startDaemon(nil)
+
+	run := f.start("rotate", "now", "--yes")
+	run.untilOutput("the bake to end")
+	t.Log(f.rotate("pause").wantExit(0).Output)
+	t.Log(run.wait().wantExit(4).wantOutput("paused").Output)
+
+	run = f.start("rotate", "resume")
+	run.untilOutput("the bake to end")
+	t.Log(f.rotate("rollback", "--yes").wantExit(0).wantOutput("make way").Output)
+	t.Log(run.wait().wantExit(4).wantOutput("held for a rollback").Output)
+
+	noError(t, d.Signal(syscall.SIGTERM))
+	d.wantCleanExit()
+	f.wantOriginal("a")
+	f.wantRejected(1)
 	f.wantSettled()
 }

@@ -163,9 +163,9 @@ func (r *run) leave(ctx context.Context, busy event.Event) event.Event {
 		return r.failure(err)
 	}
 	if r.req.Verb == rotation.Cancel {
-		busy.Message += "\nYour wish is saved: an open rotation will be cancelled before it stops another member."
+		busy.Message += "\nYour request is saved: an open rotation will be cancelled before it stops another member."
 	} else {
-		busy.Message += "\nYour wish is saved: a pause is lifted, and a held rotation goes on with its next run."
+		busy.Message += "\nYour request is saved: a pause is lifted, and a held rotation goes on with its next run."
 	}
 	return busy
 }

@@ -18,9 +18,9 @@ const (
 
 // sighting is what a fleet's journal held.
 type sighting struct {
-	note journal.LastSeen
-	open bool // a torn or lost journal counts as open
-	hold *journal.Hold
+	lastSeen journal.LastSeen
+	open     bool // a torn or lost journal counts as open
+	hold     *journal.Hold
 	// requested says that a person has asked to resume or cancel the held rotation,
 	// and that no run has done so: the state was busy.
 	requested bool
@@ -67,9 +67,9 @@ func (a *agenda) follow(f config.Fleet, now time.Time) {
 func (a *agenda) see(f config.Fleet, s sighting, now time.Time) {
 	// A fleet that was never checked has missed nothing: installing the daemon
 	// must not start a rotation at noon.
-	if checked := s.note.Checked; !a.caughtUp && f.Schedule != nil && !checked.IsZero() && !checked.After(now) {
+	if checked := s.lastSeen.Checked; !a.caughtUp && f.Schedule != nil && !checked.IsZero() && !checked.After(now) {
 		a.due = after(f, checked)
-		if !f.Calendar.Open(checked) && slices.ContainsFunc(s.note.Members, func(m journal.SeenMember) bool { return m.Behind }) {
+		if !f.Calendar.Open(checked) && slices.ContainsFunc(s.lastSeen.Members, func(m journal.SeenMember) bool { return m.Behind }) {
 			a.owed, a.needsWindow = true, true
 		}
 	}

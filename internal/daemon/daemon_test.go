@@ -213,7 +213,7 @@ func TestARunInsistsOnWhatWasConfirmed(t *testing.T) {
 	}
 }
 
-func TestReportsWishesAndErrorsCrossTheSocket(t *testing.T) {
+func TestReportsRequestsAndErrorsCrossTheSocket(t *testing.T) {
 	f, ctx := newFleets(t), t.Context()
 	must(t, f.store.Fleet("db").Record(ctx, journal.Entry{ID: "r0"}))
 	l := f.serve(t, fleet("db", `schedule = "0 3 29 2 *"`), fleet("new"))

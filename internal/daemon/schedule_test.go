@@ -117,6 +117,15 @@ func TestOnlyRotationsThatWaitForNobodyAreContinued(t *testing.T) {
 	})
 }
 
+func TestAJournalThatGoesMissingIsLookedIntoBeforeTheNextTick(t *testing.T) {
+	virtual(t, func(t *testing.T, f *fakeFleets) {
+		f.begin(fleet("db", daily))
+		time.Sleep(90 * time.Second)
+		must(t, f.store.Fleet("db").SetLastSeen(t.Context(), journal.LastSeen{Trail: &journal.Trail{Entry: journal.Entry{ID: "r1"}}}))
+		f.expect(time.Minute, "Sat 00:02 continue db")
+	})
+}
+
 func TestFailuresBackOff(t *testing.T) {
 	virtual(t, func(_ *testing.T, f *fakeFleets) {
 		f.script = func(string, rotation.Request, event.Sink) journal.Outcome { return journal.Failed }
@@ -162,7 +171,7 @@ func TestARestartDoesNotLoseTheWaitForAWindow(t *testing.T) {
 	})
 }
 
-func TestAWishThatFoundTheStateBusyIsCarriedOut(t *testing.T) {
+func TestARequestThatFoundTheStateBusyIsCarriedOut(t *testing.T) {
 	virtual(t, func(t *testing.T, f *fakeFleets) {
 		f.script = func(fleet string, _ rotation.Request, _ event.Sink) journal.Outcome {
 			f.save(fleet, nil)

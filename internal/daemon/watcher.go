@@ -131,7 +131,7 @@ func (d *daemon) attend(w *watcher, s *settings, f config.Fleet) time.Time {
 		_ = d.start(f.Name, task{req: req, sink: func(event.Event) {}})
 	}
 	running, next := w.outlook(f)
-	d.metrics.Set(f.Name, metrics.Fleet{Note: seen.note, Open: seen.open, Hold: seen.hold, Running: running, NextRun: next})
+	d.metrics.Set(f.Name, metrics.Fleet{LastSeen: seen.lastSeen, Open: seen.open, Hold: seen.hold, Running: running, NextRun: next})
 	if due || !idle {
 		return time.Time{}
 	}
@@ -161,12 +161,12 @@ func (d *daemon) look(s *settings, f config.Fleet) (seen sighting, err error) {
 			seen.requested = pending.Rotation == r.ID && (pending.Resume || pending.Cancel)
 		}
 	}
-	// A torn note is as good as none: the next run writes another.
-	if seen.note, err = j.LastSeen(ctx); err != nil && !errors.Is(err, journal.ErrTorn) {
+	// A torn one is as good as none: the next run writes another.
+	if seen.lastSeen, err = j.LastSeen(ctx); err != nil && !errors.Is(err, journal.ErrTorn) {
 		return seen, err
 	}
 	// A journal that has gone missing must be told of now, and not at the next tick.
-	seen.open = seen.open || seen.note.Trail != nil
+	seen.open = seen.open || seen.lastSeen.Trail != nil
 	return seen, nil
 }
 

@@ -18,8 +18,8 @@ type documents struct {
 	Rotation *journal.Rotation
 	History  []journal.Entry
 	Rejected []journal.Rejection
-	Wish     journal.PendingRequest
-	Note     journal.LastSeen
+	Pending  journal.PendingRequest
+	LastSeen journal.LastSeen
 }
 
 func sample() documents {
@@ -32,8 +32,8 @@ func sample() documents {
 		},
 		History:  []journal.Entry{{ID: "r1", Ended: at, Outcome: journal.RolledBack}},
 		Rejected: []journal.Rejection{{AMI: "ami-0bad", Reason: "a is <unhealthy>", At: at}},
-		Wish:     journal.PendingRequest{Pause: true, By: "ops"},
-		Note:     journal.LastSeen{Checked: at},
+		Pending:  journal.PendingRequest{Pause: true, By: "ops"},
+		LastSeen: journal.LastSeen{Checked: at},
 	}
 }
 
@@ -45,8 +45,8 @@ func (d documents) save(t *testing.T, f *journal.Fleet) {
 		ok(t, f.Record(ctx, e))
 	}
 	ok(t, f.SetRejected(ctx, d.Rejected))
-	ok(t, f.UpdatePending(ctx, func(journal.PendingRequest) journal.PendingRequest { return d.Wish }))
-	ok(t, f.SetLastSeen(ctx, d.Note))
+	ok(t, f.UpdatePending(ctx, func(journal.PendingRequest) journal.PendingRequest { return d.Pending }))
+	ok(t, f.SetLastSeen(ctx, d.LastSeen))
 }
 
 func load(t *testing.T, f *journal.Fleet) documents {

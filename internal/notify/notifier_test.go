@@ -121,6 +121,9 @@ func TestWhatRepeatsIsSaidOnce(t *testing.T) {
 		}, nil},
 		"refused image":   {[]event.Event{newImage, refused, newImage, refused}, []string{"new image", "inline-disk"}},
 		"another finding": {[]event.Event{refused, tick(journal.Refused, "", "spot")}, []string{"inline-disk", "spot"}},
+		"a lost journal": {[]event.Event{
+			tick(journal.AwaitsPerson, "", "journal-lost"), tick(journal.AwaitsPerson, "", "journal-lost"),
+		}, []string{"journal-lost"}},
 		"a failure between refusals": {
 			[]event.Event{refused, tick(journal.Failed, "throttled"), refused}, []string{"refused", "throttled"},
 		},

@@ -167,7 +167,7 @@ func TestPauseAndCancelReachARunningRotation(t *testing.T) {
 	s.once("stop", func() { _ = rotation.Ask(t.Context(), s, rotation.Cancel, "ops") })
 	s.expect(resume, journal.Cancelled, "cancelled by ops")
 	s.wantValues(targetAMI, map[string]string{"c": oldAMI})
-	s.expect(now, journal.Finished) // the wish was for the rotation that has ended
+	s.expect(now, journal.Finished) // the request was for the rotation that has ended
 }
 
 func TestApproval(t *testing.T) {

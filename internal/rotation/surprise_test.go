@@ -91,7 +91,7 @@ func TestADiskThatAppearsDuringTheBatchStopsTheDestroy(t *testing.T) {
 		s.once("deregister", func() {
 			s.extraDisks["i-a0"] = []inventory.Disk{{Device: "/dev/sdz", VolumeID: "vol-surprise", DeleteOnTermination: true}}
 		})
-		// A surge meets the disk only when it retires the original, and by then the twin serves.
+		// A surge meets the disk only when it retires the original, and by then the new instance serves.
 		serves := map[config.Strategy]string{config.Replace: "i-a0", config.Surge: "i-a3"}[strategy]
 
 		s.expect(now, journal.Halted, "vol-surprise", "a serves on "+serves)

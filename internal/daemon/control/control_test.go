@@ -92,10 +92,11 @@ func TestAFileInTheSocketsPlaceIsKept(t *testing.T) {
 func TestMalformedOrdersStartNothing(t *testing.T) {
 	client := serve(t, t.TempDir())
 	for body, want := range map[string]string{
-		``:                            "cannot read",
-		`{"verb":"tick"}`:             "is not one of",
-		`{"verb":"now","by":"root"}`:  "unknown field",
-		`{"verb":"now","batches":-1}`: "0 or more",
+		``:                                    "cannot read",
+		`{"verb":"tick"}`:                     "is not one of",
+		`{"verb":"now","by":"root"}`:          "unknown field",
+		`{"verb":"now","batches":-1}`:         "0 or more",
+		`{"verb":"now","ignore_health":true}`: "only with a rollback",
 	} {
 		response, err := client.http.Post("http://rotatord/v1/fleets/db/run", "application/json", strings.NewReader(body))
 		if err != nil {
@@ -115,7 +116,7 @@ func TestAnOrderCarriesAllThatCanBeSentOfARequest(t *testing.T) {
 			t.Errorf("a daemon would never hear of Request.%s", field.Name)
 		}
 	}
-	req := rotation.Request{Verb: rotation.Now, AMI: "ami-1", Batches: new(0), Members: []string{"a"}, Anytime: true, By: "ops"}
+	req := rotation.Request{Verb: rotation.Now, AMI: "ami-1", Batches: new(0), Members: []string{"a"}, Anytime: true, IgnoreHealth: true, By: "ops"}
 	if got := OrderOf(req).Request("ops"); !reflect.DeepEqual(got, req) {
 		t.Errorf("got %+v", got)
 	}
@@ -139,6 +140,14 @@ func TestConsentCoversWhatWasShownAndLess(t *testing.T) {
 	}
 	if got := consent.Excess(preview("ami-2")); !strings.Contains(got, "ami-2") {
 		t.Errorf("another target: %q", got)
+	}
+	worse := preview("ami-1", "a")
+	worse.Out = []rotation.OutMember{{Key: "c"}}
+	if got := consent.Excess(worse); !strings.Contains(got, "c is now out of service") {
+		t.Errorf("another member that is out: %q", got)
+	}
+	if got := ConsentTo(worse).Excess(worse); got != "" {
+		t.Errorf("the same member that is out: %s", got)
 	}
 }
 

@@ -48,8 +48,8 @@ func (c fleetCollector) Collect(out chan<- prometheus.Metric) {
 		}
 		gauge(running, oneIf(f.Running))
 		gauge(rotationOpen, oneIf(f.Open))
-		timestamp(lastCheck, f.Note.Checked)
-		timestamp(lastSuccess, f.Note.Succeeded)
+		timestamp(lastCheck, f.LastSeen.Checked)
+		timestamp(lastSuccess, f.LastSeen.Succeeded)
 		timestamp(nextRun, f.NextRun)
 		if f.Hold != nil {
 			gauge(held, 1, string(f.Hold.Outcome))
@@ -60,14 +60,14 @@ func (c fleetCollector) Collect(out chan<- prometheus.Metric) {
 
 		var lagging float64
 		var oldest time.Time
-		for _, m := range f.Note.Members {
+		for _, m := range f.LastSeen.Members {
 			lagging += oneIf(m.Behind)
 			if !m.AMICreated.IsZero() && (oldest.IsZero() || m.AMICreated.Before(oldest)) {
 				oldest = m.AMICreated
 			}
 		}
-		if len(f.Note.Members) > 0 {
-			gauge(members, float64(len(f.Note.Members)))
+		if len(f.LastSeen.Members) > 0 {
+			gauge(members, float64(len(f.LastSeen.Members)))
 			gauge(behind, lagging)
 		}
 		if !oldest.IsZero() {

@@ -18,11 +18,11 @@ import (
 
 // Fleet is what the daemon last saw of a fleet.
 type Fleet struct {
-	Note    journal.LastSeen
-	Open    bool // it has an open rotation
-	Hold    *journal.Hold
-	Running bool
-	NextRun time.Time
+	LastSeen journal.LastSeen
+	Open     bool // it has an open rotation
+	Hold     *journal.Hold
+	Running  bool
+	NextRun  time.Time
 }
 
 // Registry holds a daemon's metrics.

@@ -23,7 +23,7 @@ func scrape(r *Registry) string {
 // eventful returns a registry in which every metric has a value.
 func eventful() *Registry {
 	r, now := New("1.0.0"), time.Now()
-	r.Set("db", Fleet{Open: true, Hold: &journal.Hold{Outcome: journal.Halted}, NextRun: now, Note: journal.LastSeen{
+	r.Set("db", Fleet{Open: true, Hold: &journal.Hold{Outcome: journal.Halted}, NextRun: now, LastSeen: journal.LastSeen{
 		Checked: now, Succeeded: time.Unix(500, 0),
 		Members: []journal.SeenMember{{AMICreated: now}, {AMICreated: now.Add(-time.Hour), Behind: true}, {Behind: true}},
 	}})
@@ -34,7 +34,7 @@ func eventful() *Registry {
 	return r
 }
 
-func TestMetricsFollowEventsAndTheNote(t *testing.T) {
+func TestMetricsFollowEventsAndWhatWasLastSeen(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := eventful()
 		r.Set("unseen", Fleet{})

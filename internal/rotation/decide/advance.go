@@ -130,16 +130,16 @@ func (l Loaded) apply(s *State) {
 	}
 }
 
-func (g Granted) apply(s *State) { s.Request = Request(g) }
-func (n Noted) apply(s *State)   { s.LastSeen = journal.LastSeen(n) }
-func (Confirmed) apply(s *State) { s.Confirmed = true }
-func (c chose) apply(s *State)   { s.Target, s.Choice = c.target, c.choice }
-func (n Named) apply(s *State)   { s.Target = image.Image(n) }
-func (proposes) apply(s *State)  { s.Proposes = true }
-func (e idle) apply(s *State)    { s.Idle = new(Ending(e)) }
-func (l Lacking) apply(s *State) { s.Lacking = bool(l) }
-func (approved) apply(s *State)  { s.Record.Approved = true }
-func (unheld) apply(s *State)    { s.Record.Hold = nil }
+func (g Granted) apply(s *State)    { s.Request = Request(g) }
+func (n Remembered) apply(s *State) { s.LastSeen = journal.LastSeen(n) }
+func (Confirmed) apply(s *State)    { s.Confirmed = true }
+func (c chose) apply(s *State)      { s.Target, s.Choice = c.target, c.choice }
+func (n Named) apply(s *State)      { s.Target = image.Image(n) }
+func (proposes) apply(s *State)     { s.Proposes = true }
+func (e idle) apply(s *State)       { s.Idle = new(Ending(e)) }
+func (l Lacking) apply(s *State)    { s.Lacking = bool(l) }
+func (approved) apply(s *State)     { s.Record.Approved = true }
+func (unheld) apply(s *State)       { s.Record.Hold = nil }
 
 func (v accepted) apply(s *State) { s.Record.Written = journal.Values(v) }
 

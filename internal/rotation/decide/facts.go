@@ -39,8 +39,8 @@ type (
 	}
 	// Granted is the request that a pending one turns this run's into.
 	Granted Request
-	// Noted replaces what was last seen.
-	Noted journal.LastSeen
+	// Remembered replaces what was last seen.
+	Remembered journal.LastSeen
 	// Confirmed says that the run may go ahead.
 	Confirmed struct{}
 

@@ -57,7 +57,7 @@ func (a *admission) salvage() error {
 		}
 	}
 	a.Recovered, a.Lost = a.s.JournalLost(), lostEntry(a.s.LastSeen.Trail, a.o)
-	a.learn(Noted(Settled(a.s)))
+	a.learn(Remembered(Settled(a.s)))
 	return nil
 }
 

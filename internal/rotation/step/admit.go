@@ -56,7 +56,7 @@ func closeLost(ctx context.Context, t *turn, lost *journal.Entry) error {
 		}
 	}
 	t.seen.History = nil
-	return unsaved("saving the journal", cmp.Or(t.Journal.Save(ctx, nil), note(ctx, t, decide.Settled(t.s))))
+	return unsaved("saving the journal", cmp.Or(t.Journal.Save(ctx, nil), saveLastSeen(ctx, t, decide.Settled(t.s))))
 }
 
 // nameTarget is for messages only, and so must not keep a batch from coming back.

@@ -56,7 +56,7 @@ func closeRotation(ctx context.Context, t *turn, c decide.Closing) error {
 		return err
 	}
 	if !t.s.Mending() { // which leaves the trail of what it mended
-		if err := note(ctx, t, decide.Settled(t.s)); err != nil {
+		if err := saveLastSeen(ctx, t, decide.Settled(t.s)); err != nil {
 			return err
 		}
 	}
@@ -90,7 +90,7 @@ func (w *World) Report(ctx context.Context, s decide.State) event.Event {
 			// Without the images' ages, what was seen still does its job.
 			_ = lookUpImages(ctx, t, slice.Map(w.seen.Fleet.Members, func(m inventory.Member) string { return m.Instance.AMI })...)
 		}
-		if err := note(ctx, t, decide.Seen(s, w.Seen())); err != nil {
+		if err := saveLastSeen(ctx, t, decide.Seen(s, w.Seen())); err != nil {
 			t.warnOf("could not save what this run saw", err)
 		}
 	}

@@ -72,7 +72,7 @@ func (w *World) Check(ctx context.Context) ([]guard.Finding, error) {
 			Fix:   "Check again when the batch has ended",
 		}}, nil
 	}
-	t.learn(decide.Noted(decide.Settled(t.s))) // what a lost journal calls for is no finding about the code
+	t.learn(decide.Remembered(decide.Settled(t.s))) // what a lost journal calls for is no finding about the code
 	if err := open(ctx, t, decide.Open); len(decide.FindingsOf(err)) > 0 {
 		return w.Inspector.Inspect(ctx, port.Inspection{Fleet: t.seen.Fleet, Findings: decide.FindingsOf(err), Report: true})
 	} else if err != nil {

@@ -59,15 +59,15 @@ func save(ctx context.Context, t *turn) error {
 	}
 	t.learn(decide.Saved{})
 	if seen, needed := decide.Unsettled(t.s, t.Seen()); needed {
-		return unsaved("saving the journal", note(ctx, t, seen))
+		return unsaved("saving the journal", saveLastSeen(ctx, t, seen))
 	}
 	return nil
 }
 
-func note(ctx context.Context, t *turn, seen journal.LastSeen) error {
+func saveLastSeen(ctx context.Context, t *turn, seen journal.LastSeen) error {
 	err := t.Journal.SetLastSeen(ctx, seen)
 	if err == nil {
-		t.learn(decide.Noted(seen))
+		t.learn(decide.Remembered(seen))
 	}
 	return err
 }
