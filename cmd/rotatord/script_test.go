@@ -5,9 +5,12 @@ import (
 	"errors"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"os/exec"
+	"regexp"
 	"strconv"
 	"testing"
+	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
 	"go.uber.org/zap"
@@ -45,6 +48,8 @@ func TestScripts(t *testing.T) {
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"exits": scriptExits,
 			"hold":  scriptHold,
+			"halt":  scriptHalt,
+			"await": scriptAwait,
 		},
 	})
 }
@@ -73,6 +78,24 @@ func scriptHold(ts *testscript.TestScript, _ bool, _ []string) {
 	ts.Check(err)
 	ts.Defer(func() { ts.Check(lease.Release()) })
 	ts.Check(store.Fleet(fleet.Name).Save(ctx, &journal.Rotation{ID: "r1", Target: "ami-0bbb"}))
+}
+
+// halt gives the fleet db a rotation that is halted.
+func scriptHalt(ts *testscript.TestScript, _ bool, _ []string) {
+	store, err := journal.OpenDir(ts.MkAbs(".rotatord"))
+	ts.Check(err)
+	ts.Check(store.Fleet("db").Save(context.Background(), &journal.Rotation{ID: "r1", Target: "ami-0bbb", Hold: &journal.Hold{Outcome: journal.Halted}}))
+}
+
+// await PATTERN FILE waits until a program in the background has written something.
+func scriptAwait(ts *testscript.TestScript, _ bool, args []string) {
+	pattern := regexp.MustCompile(args[0])
+	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
+		if text, err := os.ReadFile(ts.MkAbs(args[1])); err == nil && pattern.Match(text) {
+			return
+		}
+	}
+	ts.Fatalf("%s never matched %s", args[1], pattern)
 }
 
 func codeOf(err error) int {

@@ -139,7 +139,7 @@ func (r *run) takeOver(ctx context.Context, busy event.Event) event.Event {
 	}
 	r.person.Events(event.Event{
 		Kind: event.Waiting, Time: time.Now(), Fleet: r.fleet.Name, By: r.by,
-		Message: "waiting for the running rotation to make way, which it does once every member has its instance and its volumes",
+		Message: "waiting for the running rotation to make way, which it does once every member has its instance and its volumes; " + busy.Message,
 	})
 	for pause := time.Second; ; pause = min(pause+time.Second/2, 10*time.Second) {
 		select {

@@ -71,7 +71,7 @@ func (w *world) operate() {
 
 func (w *world) nextRequest(e event.Event) rotation.Request {
 	sick := slices.ContainsFunc(w.counted(), func(m member) bool { return w.bad(w.instanceOf(m.key)) })
-	stuck := e.Outcome == journal.Halted || e.Outcome == journal.Refused
+	stuck := e.Outcome == journal.Halted || len(e.Findings) > 0
 	switch {
 	case w.tampered != nil && w.journal != nil && w.batch() == nil && w.rand.IntN(2) == 0:
 		return rotation.Request{Verb: rotation.Cancel}

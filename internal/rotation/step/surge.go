@@ -34,14 +34,19 @@ func park(ctx context.Context, t *turn) error {
 		return err
 	}
 	for _, m := range t.arriving() {
-		if parked, ok := decide.Parked(t.Fleet, m.Key, t.seen.Fleet); ok && parked.ID == m.Original {
-			continue
+		if m.Instance.ID == m.Original {
+			if err := move(ctx, t, m.Address, inventory.ParkedAddress(t.Fleet.Name, m.Key)); err != nil {
+				return err
+			}
 		}
-		if m.Instance.ID != m.Original {
+	}
+	// A move waits for the state's lock, and then takes whatever is at the address.
+	if err := lookAfresh(ctx, t); err != nil {
+		return err
+	}
+	for _, m := range t.batch().Moves {
+		if parked, _ := decide.Parked(t.Fleet, m.Key, t.seen.Fleet); parked.ID != m.Original {
 			return needsPerson(fmt.Errorf("somebody else replaced %s while its batch was starting", m.Address))
-		}
-		if err := move(ctx, t, m.Address, inventory.ParkedAddress(t.Fleet.Name, m.Key)); err != nil {
-			return err
 		}
 	}
 	return nil
