@@ -50,7 +50,9 @@ func (w *world) interfere(scale float64) {
 	case w.journal != nil && !w.wantsBack && w.chance("cancel", scale*f.cancel):
 		_ = rotation.Ask(context.Background(), w, rotation.Cancel, "ops") // the simulated store cannot fail here
 	case w.journal != nil && !w.journal.Rollback && w.chance("rollback", scale*f.rollback):
-		w.wantsBack, w.askedAt = rotation.Ask(context.Background(), w, rotation.Rollback, "ops") == nil, w.now
+		if rotation.Ask(context.Background(), w, rotation.Rollback, "ops") == nil {
+			w.wantsBack, w.askedAt = true, w.now
+		}
 	case w.actor == "" && w.journal != nil && w.tampered == nil && len(w.local.Pins) > 0 && w.remote.Equal(w.local) && w.chance("edit", scale*f.edit):
 		w.tampered = new(w.local)
 		w.local = tfvars.Values{New: w.local.New}

@@ -2,8 +2,11 @@ package rotation_test
 
 import (
 	"context"
+	"errors"
 	"slices"
+	"sync"
 	"testing"
+	"time"
 
 	"github.com/rotatord/rotatord/internal/config"
 	"github.com/rotatord/rotatord/internal/guard"
@@ -98,4 +101,50 @@ func TestADiskThatAppearsDuringTheBatchStopsTheDestroy(t *testing.T) {
 
 		equal(t, "whether the disk's instance lives", s.alive(s.instance("i-a0")), true)
 	})
+}
+
+// slowMove has something happen while a move waits for the state's lock.
+type slowMove struct {
+	*world
+	first func()
+}
+
+func (o slowMove) Move(ctx context.Context, from, to string) error {
+	o.first()
+	return o.world.Move(ctx, from, to)
+}
+
+func TestAMemberThatIsReplacedWhileItIsBeingParkedGetsItsAddressBack(t *testing.T) {
+	s := newStage(t, config.Surge)
+	replace := sync.OnceFunc(func() {
+		s.harmed = append(s.harmed, "a")
+		s.vanish(s.instance("i-a0"))
+		s.now = s.now.Add(time.Minute)
+		s.colleagueApplies()
+	})
+	s.rewire = func(e *rotation.Engine) { e.Terraform = slowMove{s.world, replace} }
+
+	s.expect(now, journal.Halted, "somebody else replaced")
+
+	s.wantServing("a", "i-a3")
+	equal(t, "instances ever launched", len(s.instances), len(s.members)+1)
+}
+
+// blind cannot describe instances.
+type blind struct{ *world }
+
+func (blind) Instances(context.Context, []string) ([]inventory.Instance, error) {
+	return nil, errors.New("RequestLimitExceeded")
+}
+
+func TestARunThatCannotSeeTheFleetAdvisesNoApply(t *testing.T) {
+	s := newStage(t, config.Surge)
+	s.once("terraform: mv", func() { s.fullUntil = s.now.Add(time.Minute) })
+	s.expect(now, journal.Failed, "no space left")
+	s.now = s.now.Add(time.Hour)
+	s.rewire = func(e *rotation.Engine) { e.Cloud = blind{s.world} }
+
+	e := s.expect(now, journal.Failed, "RequestLimitExceeded")
+
+	equal(t, "the situation", e.Situation, []string{"the fleet could not be read, so nothing is known of its members"})
 }

@@ -99,10 +99,16 @@ func (w *World) Report(ctx context.Context, s decide.State) event.Event {
 	return e
 }
 
-func situation(ctx context.Context, t *turn) (lines []string) {
-	if err := lookAtFleet(ctx, t); err != nil {
-		lines = []string{"this is as last seen, since the fleet could not be read again"}
-	}
+func situation(ctx context.Context, t *turn) []string {
+	unread := lookAtFleet(ctx, t)
 	volumes, _ := t.Cloud.Volumes(ctx, t.run().VolumeIDs()) // a volume without an answer says so
-	return slices.Concat(lines, t.run().Situation(volumes), t.run().Repairs(t.Terraform.CommandLine))
+	lines := t.run().Situation(volumes)
+	switch {
+	case unread == nil:
+		return slices.Concat(lines, t.run().Repairs(t.Terraform.CommandLine))
+	case !t.seen.HasFleet():
+		return []string{"the fleet could not be read, so nothing is known of its members"}
+	}
+	// No repair is offered: made from an old look, it could take the volumes off a member that serves.
+	return slices.Insert(lines, 0, "this is as last seen, since the fleet could not be read again")
 }
