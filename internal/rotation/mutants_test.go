@@ -47,7 +47,7 @@ var mutants = []struct{ name, file, was, is, caught string }{
 	{"a run without a journal stops an instance", "decide/salvage.go", "err := refuseToStop(a.f, b, a.o.Fleet)", "err := error(nil)", "by a run without a journal"},
 	{"a tick without a journal goes on", "decide/admit.go", "case s.JournalLost() && verb != Now", "case s.JournalLost() && verb != Tick && verb != Now", "a tick without a journal"},
 	{"a first tick brings a member back", "decide/salvage.go", "case b != nil && a.s.Request.Verb == Tick:", "case b != nil && false:", "a tick without a journal"},
-	{"a pin alone displaces a member", "decide/salvage.go", "unpinned && (isDown(m) || planned.Action == guard.Replace)", "unpinned && planned.Action != guard.Forget", "was never out of service"},
+	{"a pin alone displaces a member", "decide/lostbatch.go", "unpinned && (isDown(m) || planned.Action == guard.Replace)", "unpinned && planned.Action != guard.Forget", "was never out of service"},
 	{"a lost journal leaves a sick image up to date", "decide/salvage.go", "err := refuseUnproven(a.f, a.s, a.o)", "err := error(nil)", "promise 9"},
 	{"a full disk leaves members out", "decide/next.go", "&& rescues(s) {", "&& false {", "a full disk left"},
 	{"a request is overwritten", "decide/pending.go", "if now.Serial != s.Found.Serial {", "if false {", "a pause was erased"},

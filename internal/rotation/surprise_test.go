@@ -139,7 +139,7 @@ func (blind) Instances(context.Context, []string) ([]inventory.Instance, error) 
 
 func TestARunThatCannotSeeTheFleetAdvisesNoApply(t *testing.T) {
 	s := newStage(t, config.Surge)
-	s.once("terraform: mv", func() { s.fullUntil = s.now.Add(time.Minute) })
+	s.once("mv", func() { s.fullUntil = s.now.Add(time.Minute) })
 	s.expect(now, journal.Failed, "no space left")
 	s.now = s.now.Add(time.Hour)
 	s.rewire = func(e *rotation.Engine) { e.Cloud = blind{s.world} }

@@ -133,8 +133,10 @@ func (r Run) mostUrgent(v decide.Survey, terraform func(args ...string) string) 
 func (r Run) offRejected(v decide.Survey, members []decide.MemberStatus) string {
 	usable := func(ami string) bool { return r.Seen.Images[ami].State == image.Available && !v.Barred(r.Fleet, ami) }
 	ami := cmp.Or(r.Target.ID, plain.When(usable(r.Seen.Values.New), r.Seen.Values.New))
+	// Even with no member on the image, a rollback takes it out of the new variable.
+	unstages := r.stagesRejected(v) && r.Seen.Values.New == v.Last.Target && usable(v.Last.Previous) && v.Last.Outcome == journal.Cancelled
 	switch {
-	case len(members) == 0 && !(r.stagesRejected(v) && r.Seen.Values.New == v.Last.Target && usable(v.Last.Previous) && v.Last.Outcome == journal.Cancelled):
+	case len(members) == 0 && !unstages:
 	case slice.All(members, func(m decide.MemberStatus) bool { return m.AMI.ID == v.Last.Target && usable(v.Origins[m.Key]) }):
 		return decide.Rollback.Command(r.Fleet.Name)
 	case ami != "":
