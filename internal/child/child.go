@@ -4,6 +4,7 @@ package child
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -82,24 +83,25 @@ func (p Program) Run(ctx context.Context) error {
 		return StartError{err}
 	}
 
-	exited, late := make(chan struct{}), make(chan bool)
-	go func() { late <- p.supervise(ctx, cmd.Process, dog, exited) }()
+	exited, cut := make(chan struct{}), make(chan error)
+	go func() { cut <- p.supervise(ctx, cmd.Process, dog, exited) }()
 	if err = cmd.Wait(); errors.Is(err, exec.ErrWaitDelay) {
 		err = nil // it did not read all of its input
 	}
 	close(exited)
-	timedOut := <-late
-	if p.Manner == Interrupt || err != nil && (timedOut || ctx.Err() != nil) {
+	why := <-cut
+	if err != nil && ctx.Err() != nil {
+		why = context.Cause(ctx)
+	}
+	if p.Manner == Interrupt || why != nil {
 		signalGroup(cmd.Process, syscall.SIGKILL)
 	}
 	out.drain(min(p.Grace, longestDrain))
-	switch {
-	case err != nil && ctx.Err() != nil:
-		return context.Cause(ctx)
-	case err != nil && timedOut:
-		return fmt.Errorf("%w after %s", ErrTimeout, p.Timeout)
+	// A script may well answer a signal with exit 0. Terraform does only if it has done all of its work.
+	if err == nil && p.Manner == Interrupt {
+		return nil
 	}
-	return err
+	return cmp.Or(why, err)
 }
 
 func (p Program) start(out *outputs) (*exec.Cmd, error) {
@@ -122,8 +124,8 @@ func (p Program) start(out *outputs) (*exec.Cmd, error) {
 	return cmd, cmd.Start()
 }
 
-// supervise ends the program when it has to, and reports whether that was for its deadline.
-func (p Program) supervise(ctx context.Context, process *os.Process, dog *watchdog, exited <-chan struct{}) (timedOut bool) {
+// supervise ends the program when it has to, and returns why.
+func (p Program) supervise(ctx context.Context, process *os.Process, dog *watchdog, exited <-chan struct{}) (why error) {
 	var deadline, lastCall <-chan time.Time
 	if p.Timeout > 0 {
 		deadline = time.After(p.Timeout)
@@ -132,21 +134,21 @@ func (p Program) supervise(ctx context.Context, process *os.Process, dog *watchd
 		select {
 		case <-dog.feed(ctx, process.Pid):
 		case <-deadline:
-			timedOut, lastCall = true, time.After(p.Grace)
+			why, lastCall = fmt.Errorf("%w after %s", ErrTimeout, p.Timeout), time.After(p.Grace)
 			if p.Manner == Interrupt {
 				_ = process.Signal(os.Interrupt) // fails only if it has just ended
 			} else {
 				signalGroup(process, syscall.SIGTERM)
 			}
 		case <-ended:
-			if ended, lastCall = nil, time.After(0); p.Manner == Terminate {
+			if why, ended, lastCall = context.Cause(ctx), nil, time.After(0); p.Manner == Terminate {
 				lastCall = time.After(p.Grace)
 				signalGroup(process, syscall.SIGTERM)
 			}
 		case <-lastCall:
 			signalGroup(process, syscall.SIGKILL)
 		case <-exited:
-			return timedOut
+			return why
 		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"slices"
@@ -105,5 +106,25 @@ func TestHowAProgramEnds(t *testing.T) {
 	absent.Argv = []string{"./absent"}
 	if _, ok := errors.AsType[StartError](absent.Run(t.Context())); !ok {
 		t.Error("a program that never ran is not reported as such")
+	}
+}
+
+func TestAScriptThatAnswersItsEndWithSuccessHasNotSucceeded(t *testing.T) {
+	t.Parallel()
+	ctx, cancel := context.WithCancel(t.Context())
+	pids := make([]int, 2)
+	polite := Program{Argv: []string{"/bin/sh", "-c", "trap 'exit 0' TERM; (trap '' TERM; exec sleep 600) >/dev/null 2>&1 & echo $$ $!; wait"}, Grace: time.Minute}
+	polite.Stdout = func(r io.Reader) {
+		_, _ = fmt.Fscan(r, &pids[0], &pids[1]) // the trap is set by now
+		cancel()
+	}
+	if err := polite.Run(ctx); !errors.Is(err, context.Canceled) {
+		t.Errorf("at the end of its context it gives %v", err)
+	}
+	awaitGone(t, pids)
+
+	polite.Stdout, polite.Timeout = Into(io.Discard), 300*time.Millisecond
+	if err := polite.Run(t.Context()); !errors.Is(err, ErrTimeout) {
+		t.Errorf("at its deadline it gives %v", err)
 	}
 }
