@@ -69,9 +69,13 @@ func (c *Client) RunCommand(ctx context.Context, instanceID, comment string, env
 	case result.Status == types.CommandInvocationStatusSuccess:
 		return output, nil
 	case result.Status == types.CommandInvocationStatusFailed && result.ResponseCode > 0:
-		return output, fmt.Errorf("SSM command %s on %s: exit status %d", id, instanceID, result.ResponseCode)
+		return output, port.Exited(int(result.ResponseCode), fmt.Errorf("SSM command %s on %s: exit status %d", id, instanceID, result.ResponseCode))
 	}
-	return output, fmt.Errorf("SSM command %s on %s ended as %s", id, instanceID, cmp.Or(aws.ToString(result.StatusDetails), string(result.Status)))
+	ending := cmp.Or(aws.ToString(result.StatusDetails), string(result.Status))
+	if err = fmt.Errorf("SSM command %s on %s ended as %s", id, instanceID, ending); ending != "ExecutionTimedOut" {
+		err = port.NotRunError{Err: err} // it was not delivered, or somebody cancelled it
+	}
+	return output, err
 }
 
 var errNoAgent = errors.New("its SSM agent is not registered; check that the instance runs the agent and has a role that allows it")
@@ -93,7 +97,7 @@ func (c *Client) send(ctx context.Context, in *ssm.SendCommandInput) (id string,
 		case !hasCode(err, "InvalidInstanceId"):
 			return "", port.NotRunError{Err: err}
 		case clock.Sleep(ctx, wait) != nil:
-			return "", fmt.Errorf("%w: %w", context.Cause(ctx), errNoAgent)
+			return "", port.NotRunError{Err: fmt.Errorf("%w: %w", context.Cause(ctx), errNoAgent)}
 		}
 	}
 }

@@ -6,6 +6,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/rotatord/rotatord/internal/rotation/port"
 )
 
 var (
@@ -40,13 +42,16 @@ func TestRunCommandFailures(t *testing.T) {
 		send, result answer
 		want, output string
 		cancels      int
+		ran          bool
 	}{
-		"exit status":   {sent, answer{body: `{"Status":"Failed","ResponseCode":3,"StandardErrorContent":"no disk"}`}, "c-1 on i-1: exit status 3", "no disk", 0},
-		"undelivered":   {sent, answer{body: `{"Status":"Failed","StatusDetails":"Undeliverable","ResponseCode":-1}`}, "ended as Undeliverable", "", 0},
-		"never ends":    {sent, inProgress, "timed out after 1m0s", "", 1},
-		"unreadable":    {sent, answer{code: "AccessDeniedException"}, "AccessDeniedException", "", 1},
-		"no agent":      {answer{code: "InvalidInstanceId"}, succeeded, "SSM agent is not registered", "", 0},
-		"not permitted": {answer{code: "AccessDeniedException"}, succeeded, "sending a command to i-1", "", 0},
+		"exit status":   {sent, answer{body: `{"Status":"Failed","ResponseCode":3,"StandardErrorContent":"no disk"}`}, "c-1 on i-1: exit status 3", "no disk", 0, true},
+		"undelivered":   {sent, answer{body: `{"Status":"Failed","StatusDetails":"Undeliverable","ResponseCode":-1}`}, "ended as Undeliverable", "", 0, false},
+		"no program":    {sent, answer{body: `{"Status":"Failed","ResponseCode":127}`}, "exit status 127", "", 0, false},
+		"too slow":      {sent, answer{body: `{"Status":"TimedOut","StatusDetails":"ExecutionTimedOut","ResponseCode":-1}`}, "ended as ExecutionTimedOut", "", 0, true},
+		"never ends":    {sent, inProgress, "timed out after 1m0s", "", 1, true},
+		"unreadable":    {sent, answer{code: "AccessDeniedException"}, "AccessDeniedException", "", 1, false},
+		"no agent":      {answer{code: "InvalidInstanceId"}, succeeded, "SSM agent is not registered", "", 0, false},
+		"not permitted": {answer{code: "AccessDeniedException"}, succeeded, "sending a command to i-1", "", 0, false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -55,6 +60,7 @@ func TestRunCommandFailures(t *testing.T) {
 				wantError(t, err, c.want)
 				equal(t, "output", output, c.output)
 				equal(t, "cancellations", len(fake.callsOf("CancelCommand")), c.cancels)
+				equal(t, "whether it says something of the member", !port.NotRun(err), c.ran)
 			})
 		})
 	}

@@ -23,9 +23,11 @@ func (p *Probes) run(ctx context.Context, program child.Program, env ...string) 
 	exit, exited := errors.AsType[*exec.ExitError](err)
 	// Arguments stay out of the message, since they may hold a password.
 	err = fmt.Errorf("%s: %w", program.Argv[0], err)
-	// A shell says with these that it could not run what a script names.
-	if unstarted || exited && (exit.ExitCode() == 126 || exit.ExitCode() == 127) {
+	switch {
+	case unstarted:
 		return port.NotRunError{Err: err}
+	case exited:
+		return port.Exited(exit.ExitCode(), err)
 	}
 	return err
 }

@@ -182,6 +182,15 @@ type NotRunError struct{ Err error }
 func (e NotRunError) Error() string { return e.Err.Error() }
 func (e NotRunError) Unwrap() error { return e.Err }
 
+// Exited returns the error of a script with an exit status. A shell says with
+// 126 and 127 that it could not run what the script names.
+func Exited(status int, err error) error {
+	if status == 126 || status == 127 {
+		return NotRunError{err}
+	}
+	return err
+}
+
 // NotRun reports whether an error is a NotRunError.
 func NotRun(err error) bool {
 	_, is := errors.AsType[NotRunError](err)
