@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/rotatord/rotatord/internal/slice"
@@ -38,10 +39,31 @@ func (c *checkout) moveTo(ctx context.Context, commit string) error {
 		return err
 	}
 	_, _ = c.git.run(ctx, "update-index", "-q", "--refresh") // without it, a file that was only touched would be in the way
-	if _, err := c.git.run(ctx, "read-tree", "--dry-run", "-m", "-u", m.from, m.to); err != nil {
+	_, err := c.git.run(ctx, "read-tree", "--dry-run", "-m", "-u", m.from, m.to)
+	if err == nil {
+		err = c.spareIgnored(ctx, m)
+	}
+	if err != nil {
 		return errors.Join(c.inTheWay(m, err), os.Remove(c.own(intentFile)))
 	}
 	return c.perform(ctx, m)
+}
+
+// spareIgnored finds what a dry run passes over, and the checkout itself then refuses.
+func (c *checkout) spareIgnored(ctx context.Context, m move) error {
+	added, err := c.git.list(ctx, "diff-tree", "-r", "-z", "--name-only", "--no-renames", "--diff-filter=A", m.from, m.to)
+	if err != nil || len(added) == 0 {
+		return err
+	}
+	ignored, err := c.git.list(ctx, "ls-files", "-z", "--others", "--ignored", "--exclude-standard")
+	for _, have := range ignored {
+		if slices.ContainsFunc(added, func(path string) bool {
+			return strings.HasPrefix(path+"/", have+"/") || strings.HasPrefix(have, path+"/")
+		}) {
+			return fmt.Errorf("the ignored file %s is in the way", have)
+		}
+	}
+	return err
 }
 
 func (c *checkout) inTheWay(m move, err error) error {

@@ -72,6 +72,29 @@ func TestSyncRefusesAndDiscardsNothing(t *testing.T) {
 	}
 }
 
+func TestAnIgnoredFileInTheWayIsRefusedBeforeAnyChange(t *testing.T) {
+	for _, file := range []string{"docs/new.md", "docs", "docs/new.md/inside"} {
+		t.Run(file, func(t *testing.T) {
+			l := newLab(t)
+			l.colleague.write("docs/new.md", "theirs")
+			l.colleague.write(varsFile, l.colleague.read(varsFile)+"\n# theirs\n")
+			l.colleague.publish("Theirs")
+			l.ours.write(".git/info/exclude", "docs\n")
+			l.ours.write(file, "mine")
+
+			fails[*RefusalError](t, errOf(l.db.Sync(t.Context())), "the ignored file "+file+" is in the way")
+			same(t, l.ours.read(file), "mine")
+			same(t, l.ours.git("status", "--short"), "")
+
+			l.ours.git("clean", "-fdX")
+			if _, err := l.db.Sync(t.Context()); err != nil {
+				t.Fatal(err)
+			}
+			same(t, l.ours.read("docs/new.md"), "theirs")
+		})
+	}
+}
+
 func TestFilesThatTerraformIgnoresAreNoObstacle(t *testing.T) {
 	l := newLab(t)
 	for _, name := range []string{"notes.txt", "infra/scratch.tfvars", "infra/.#main.tf", "infra/.terraform/modules/m/main.tf", ".rotatord/tmp/terraform.tfvars"} {
