@@ -48,7 +48,6 @@ func TestScripts(t *testing.T) {
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"exits": scriptExits,
 			"hold":  scriptHold,
-			"halt":  scriptHalt,
 			"await": scriptAwait,
 		},
 	})
@@ -78,13 +77,6 @@ func scriptHold(ts *testscript.TestScript, _ bool, _ []string) {
 	ts.Check(err)
 	ts.Defer(func() { ts.Check(lease.Release()) })
 	ts.Check(store.Fleet(fleet.Name).Save(ctx, &journal.Rotation{ID: "r1", Target: "ami-0bbb"}))
-}
-
-// halt gives the fleet db a rotation that is halted.
-func scriptHalt(ts *testscript.TestScript, _ bool, _ []string) {
-	store, err := journal.OpenDir(ts.MkAbs(".rotatord"))
-	ts.Check(err)
-	ts.Check(store.Fleet("db").Save(context.Background(), &journal.Rotation{ID: "r1", Target: "ami-0bbb", Hold: &journal.Hold{Outcome: journal.Halted}}))
 }
 
 // await PATTERN FILE waits until a program in the background has written something.

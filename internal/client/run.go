@@ -163,7 +163,7 @@ func (r *run) leave(ctx context.Context, busy event.Event) event.Event {
 		return r.failure(err)
 	}
 	if r.req.Verb == rotation.Cancel {
-		busy.Message += "\nYour request is saved: an open rotation will be cancelled before it stops another member."
+		busy.Message += "\nYour request is saved: an open rotation will be cancelled before it begins another batch."
 	} else {
 		busy.Message += "\nYour request is saved: a pause is lifted, and a held rotation goes on with its next run."
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/rotatord/rotatord/internal/inventory"
+	"github.com/rotatord/rotatord/internal/plain"
 )
 
 // Effect says what a change does, to follow "would be".
@@ -187,7 +188,7 @@ func pendingNotSeparable(c Change) Finding {
 	return Finding{
 		Name: PendingNotSeparable, Address: c.Address,
 		Cause: fmt.Sprintf("it would be %s by a change that is not the rotation's, and targeting cannot leave that out", c.Effect()),
-		Fix:   "Revert that change first",
+		Fix:   "Revert that change first" + plain.When(c.Action == Create && (c.Type == InstanceType || c.Type == AttachmentType), "; or if a member is down, bring it back"),
 	}
 }
 

@@ -130,6 +130,7 @@ func TestTheLeaseEndsAtTwoThirdsFromBeforeTheLastRenewal(t *testing.T) {
 				a.suffer(faults{back: 7 * time.Second}) // the renewal leaves at 10s, and is answered at 17s
 				time.Sleep(18 * time.Second)
 				a.suffer(then)
+				same(t, lease.Until().Sub(start), 10*time.Second+period*2/3)
 				<-lease.Context().Done()
 				same(t, time.Since(start), 10*time.Second+period*2/3)
 				is(t, context.Cause(lease.Context()), journal.ErrLeaseLost)

@@ -27,7 +27,7 @@ func (e *Engine) Run(ctx context.Context, req Request) event.Event {
 	if s.Ended.Outcome == journal.Salvaged {
 		// The members are back, and the request itself is still to be done.
 		w.Warn(s, s.Ended.Reason)
-		w, s = e.drive(ctx, decide.Advance(decide.State{Request: req}, decide.Changing{}))
+		w, s = e.drive(ctx, decide.AfterMend(s, req))
 	}
 	return w.Report(ctx, s)
 }

@@ -1,7 +1,9 @@
 package rotation_test
 
 import (
+	"context"
 	"encoding/json"
+	"errors"
 	"testing"
 	"time"
 
@@ -9,6 +11,7 @@ import (
 	"github.com/rotatord/rotatord/internal/inventory"
 	"github.com/rotatord/rotatord/internal/journal"
 	"github.com/rotatord/rotatord/internal/rotation"
+	"github.com/rotatord/rotatord/internal/rotation/decide"
 	"github.com/rotatord/rotatord/internal/slice"
 )
 
@@ -171,4 +174,59 @@ func TestAMarkedMemberGetsANewInstanceOnItsOwnAMI(t *testing.T) {
 		s.wantNeverStopped("i-c2")
 		s.wantAtRest()
 	})
+}
+
+// lossy loses one probe of a member, at the look before its drain.
+type lossy struct {
+	stage
+	lost *bool
+}
+
+func (l lossy) Check(ctx context.Context, x decide.Subject, thorough bool) []decide.FailedCheck {
+	if b := l.batch(); !*l.lost && x.Instance.ID == "i-a0" && b != nil && b.Doing == decide.StepRecheck {
+		*l.lost = true
+		return []decide.FailedCheck{{Name: "own", Err: errors.New("timed out")}}
+	}
+	return l.world.Check(ctx, x, thorough)
+}
+
+func TestOneLostProbeDoesNotMakeAMemberOutAlready(t *testing.T) {
+	eachStrategy(t, func(t *testing.T, strategy config.Strategy) {
+		s, lost := newStage(t, strategy), false
+		s.rewire = func(e *rotation.Engine) { e.Probes = lossy{s, &lost} }
+		s.once("deregister", func() { s.instanceOf("b").sickUntil = s.now.Add(forEver) })
+		s.expect(now, journal.Failed, "others have become unhealthy")
+		equal(t, "whether a probe was lost", lost, true)
+		s.wantNeverStopped("i-a0")
+	})
+}
+
+func TestANeighbourComesBackOnTheAMIThatItHad(t *testing.T) {
+	for _, form := range []form{pinsAndIgnore, ignoreOnly} {
+		s := newStage(t, config.Replace, baking, func(s *scenario) { s.form = form })
+		s.once("hook after_healthy", s.signal)
+		s.expect(now, journal.Interrupted)
+		s.harm("c", s.vanish)
+		s.state = s.refresh()
+
+		e := s.expect(rollback, journal.Halted, "bring back c on ami-old")
+		s.repair(e)
+		s.expect(typed(e.Next), journal.Reverted)
+		s.wantAMIs("old old old")
+	}
+}
+
+func TestARollbackWithNothingToDoIsNotUpToDateWhileAMemberIsDown(t *testing.T) {
+	s := newStage(t, config.Replace)
+	s.expect(now, journal.Finished)
+	s.expect(rollback, journal.Reverted)
+	s.stopByHand("b")
+	s.expect(rollback, journal.Refused, "member b is down")
+}
+
+func TestARollbackThatIsRefusedSaysThatItHasRejectedNothing(t *testing.T) {
+	s := newStage(t, config.Replace)
+	s.expect(oneBatch, journal.Limited)
+	s.withdrawn = []string{oldAMI}
+	s.expect(rollback, journal.Refused, "has not rejected ami-new: list it in image.deny")
 }

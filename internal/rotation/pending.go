@@ -16,7 +16,7 @@ func Pause(ctx context.Context, j port.Journal, by string) error {
 }
 
 // ErrNothingToYield means that whoever holds the state is about something else, such as another fleet.
-var ErrNothingToYield = errors.New("no rotation of this fleet is running")
+var ErrNothingToYield = errors.New("no rotation of this fleet is open")
 
 // Ask leaves a Resume or a Cancel for whoever runs the fleet's rotation next. A
 // Rollback has that run end as soon as it safely can, so that the asker's can start.
@@ -25,7 +25,7 @@ func Ask(ctx context.Context, j port.Journal, verb Verb, by string) error {
 	if err != nil {
 		return err
 	}
-	if verb == Rollback && (open == nil || open.Hold != nil) {
+	if verb == Rollback && open == nil {
 		return ErrNothingToYield
 	}
 	return j.UpdatePending(ctx, func(was journal.PendingRequest) journal.PendingRequest { return decide.Ask(was, open, verb, by) })

@@ -15,10 +15,11 @@ import (
 
 // mischief is what has been done to the world behind rotatord's back, and not yet put right.
 type mischief struct {
-	troubled map[string]time.Time // when a member was last made sick, stopped or terminated
-	harmed   []string             // the members that were stopped or terminated
-	drifted  string               // the member that was changed in the console
-	tampered *tfvars.Values       // what tfvars held before a careless edit
+	troubled    map[string]time.Time // when a member was last made sick, stopped or terminated
+	harmed      []string             // the members that were stopped or terminated
+	drifted     string               // the member that was changed in the console
+	tampered    *tfvars.Values       // what tfvars held before a careless edit
+	cancelsThen int                  // how many rotations had been cancelled by then: the next one pins the members anew
 
 	fullUntil   time.Time // the disk
 	programGone bool
@@ -54,7 +55,7 @@ func (w *world) interfere(scale float64) {
 			w.wantsBack, w.askedAt = true, w.now
 		}
 	case w.actor == "" && w.journal != nil && w.tampered == nil && len(w.local.Pins) > 0 && w.remote.Equal(w.local) && w.chance("edit", scale*f.edit):
-		w.tampered = new(w.local)
+		w.tampered, w.cancelsThen = new(w.local), w.happened["cancelled"]
 		w.local = tfvars.Values{New: w.local.New}
 		w.remote = w.local
 	case w.actor == "" && w.journal != nil && w.chance("second run", scale*f.secondRun):
@@ -128,7 +129,7 @@ func (w *world) secondRun() {
 	}
 	first, plans, onLock, lost := w.store, w.plans, w.onLock, w.lost
 	w.store, w.plans, w.nested, w.lost = store{}, map[string]savedPlan{}, true, true
-	budget := w.faults.budget
+	budget, began := w.faults.budget, w.now
 	w.faults.budget = 0
 	w.log("$ rotate now db, with another store")
 	engine := w.engine()
@@ -141,6 +142,10 @@ func (w *world) secondRun() {
 		})
 	}})
 	w.store, w.plans, w.onLock, w.lost, w.nested, w.faults.budget = first, plans, onLock, lost, false, budget
+	// The first run has stood still meanwhile, which is no time that it had to notice anything.
+	for key, since := range w.troubled {
+		w.troubled[key] = since.Add(w.now.Sub(began))
+	}
 }
 
 // addMember is a colleague who grows the fleet between two runs.

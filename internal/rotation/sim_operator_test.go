@@ -45,7 +45,7 @@ func (w *world) operate() {
 		if ends && open {
 			w.breach("a rotation is still open after " + string(e.Outcome))
 		}
-		if ends = ends || e.Outcome == journal.AwaitsPerson && w.journal == nil && !w.lost && len(e.Findings) == 0; !ends || !quiet || w.journal != nil || !w.mendWhatIsDown() {
+		if ends = ends || e.Outcome == journal.AwaitsPerson && w.journal == nil && w.note.Settled && len(e.Findings) == 0; !ends || !quiet || w.journal != nil || !w.mendWhatIsDown() {
 			req = w.nextRequest(e)
 			continue
 		}
@@ -157,7 +157,7 @@ func (w *world) follow(f guard.Finding) {
 	switch {
 	case f.Name == guard.UnknownStray:
 		w.terminateStrays()
-	case f.Name == guard.JournalLost && f.Address == "":
+	case f.Name == guard.JournalLost && (f.Address == "" || strings.HasPrefix(f.Fix, "Register")):
 	case f.Name == guard.JournalLost && f.Snippet == "":
 		in := w.instance(w.state[f.Address].instance)
 		w.harmed = append(w.harmed, in.Tags["Name"])
@@ -189,6 +189,8 @@ func (w *world) applyAsAdvised(args []string) {
 	for _, arg := range args {
 		if target, ok := strings.CutPrefix(arg, "-target="); ok {
 			req.Targets = append(req.Targets, target)
+		} else if ami, ok := strings.CutPrefix(arg, "-var=new="); ok {
+			values.New = ami
 		} else if pins, ok := strings.CutPrefix(arg, "-var=old="); ok {
 			values.Pins = nil
 			if err := json.Unmarshal([]byte(pins), &values.Pins); err != nil {
@@ -197,9 +199,10 @@ func (w *world) applyAsAdvised(args []string) {
 		}
 	}
 	plan, err := w.plan(values, req)
-	if err != nil || w.lock != "" {
+	if err != nil {
 		return
 	}
+	w.lock = "" // Terraform names one that a crash has left, and no run is at work
 	w.happened["targeted apply as advised"]++
 	for _, c := range plan.changes {
 		if c.Action == guard.Replace && c.Type == guard.InstanceType {
@@ -249,8 +252,11 @@ func (w *world) applyLeftovers() {
 	if w.happened["lost journal"] > 0 {
 		w.lock = "" // Terraform names it to whoever plans next
 	}
-	named := slices.ContainsFunc(w.events, func(e event.Event) bool { return e.Kind == event.Warning && strings.Contains(e.Message, ".db[") })
-	if len(w.harmed) > 0 || w.wiped && named {
+	named := slices.ContainsFunc(w.events, func(e event.Event) bool {
+		return e.Kind == event.Warning && (w.happened["lost journal"] > 0 && strings.Contains(e.Message, ".db[") ||
+			w.happened["cancelled"] > 0 && strings.Contains(e.Message, "could not bring the dependents up to date"))
+	})
+	if len(w.harmed) > 0 || named {
 		w.colleagueApplies()
 	}
 	if w.wiped {

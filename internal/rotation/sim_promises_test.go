@@ -148,7 +148,7 @@ func (w *world) checkTermination(in *instance) {
 	}
 	w.checkLicence(in)
 	parked, successor := w.state[inventory.ParkedAddress("db", key)], w.instance(w.state[member{key: key}.address()].instance)
-	if w.actor == "" && parked.instance == in.ID && !slices.Contains(w.hooksRun[min(len(w.hooksRun), successor.hooksBefore):], "after_healthy "+key) {
+	if w.actor == "" && parked.instance == in.ID && (!w.req.IgnoreHealth || !w.programGone) && !slices.Contains(w.hooksRun[min(len(w.hooksRun), successor.hooksBefore):], "after_healthy "+key) {
 		w.breach("the original " + in.ID + " was terminated before its new instance was healthy")
 	}
 }
@@ -167,9 +167,9 @@ func (w *world) checkApply(plan savedPlan, saved bool) {
 		w.breach("promise 2: applied a plan that was not saved")
 	}
 	for _, c := range plan.changes {
-		// Bringing a member back also brings up to date what hangs on others, if that holds no data.
+		// Bringing a member back also gives others their volumes, and brings up to date what hangs on them, if that holds no data.
 		mends := w.lost || len(w.harmed) > 0
-		if !slices.Contains(w.announced, c.After.Tags["Name"]) && (c.Address == unrelated || !mends || !guard.Harmless(c)) {
+		if !slices.Contains(w.announced, c.After.Tags["Name"]) && (c.Address == unrelated || !mends || !guard.Harmless(c) && (c.Type != guard.AttachmentType || c.Action != guard.Create)) {
 			w.breach("promise 2: applied a change to " + c.Address)
 		}
 	}
@@ -312,7 +312,7 @@ func (w *world) checkWrite(edit tfvars.Edit) {
 	if w.journal == nil || w.journal.Writing == nil || !w.journal.Writing.Equal(edit.To) {
 		w.breach("promise 5: tfvars written without its intent in the journal")
 	}
-	if w.tampered != nil && !w.request.Cancel && w.req.Verb != rotation.Cancel && w.wouldReplace() != "" && !w.lost {
+	if w.tampered != nil && w.happened["cancelled"] == w.cancelsThen && !w.request.Cancel && w.req.Verb != rotation.Cancel && w.wouldReplace() != "" && !w.lost {
 		w.breach("promise 7: a person's edit was overwritten")
 	}
 }
@@ -416,7 +416,9 @@ func (w *world) checkAtRest() {
 		}
 	}
 	for _, in := range w.instances {
-		if w.alive(in) && w.instanceOf(in.Tags["Name"]) != in {
+		// With one variable and no store, nothing names the AMI that an undo was launching.
+		nameless := w.wiped && w.form == ignoreOnly && in.AMI != w.remote.New && len(in.held) == 0
+		if w.alive(in) && w.instanceOf(in.Tags["Name"]) != in && !nameless {
 			w.breach("promise 5: " + in.ID + " is left as a stray")
 		}
 	}

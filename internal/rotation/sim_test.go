@@ -137,7 +137,7 @@ func TestSimulation(t *testing.T) {
 		}
 		if failures++; failures == 1 {
 			t.Errorf("seed %d: %s", seed, w.failure())
-		} else if failures <= 30 {
+		} else if failures <= 100 {
 			t.Errorf("seed %d: %v", seed, w.broken)
 		}
 	})

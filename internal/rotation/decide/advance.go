@@ -123,7 +123,10 @@ func (x Failure) apply(s *State) {
 }
 
 func (l Loaded) apply(s *State) {
-	s.Record, s.LastSeen, s.Damage, s.Found = writable(l.Record), l.LastSeen, l.Damage, l.Pending
+	s.Record, s.LastSeen, s.Damage = writable(l.Record), l.LastSeen, l.Damage
+	if !s.Changed {
+		s.Found = l.Pending
+	}
 	s.Loaded, s.Opened, s.Resumed = true, l.Record != nil, l.Record != nil
 	if l.Damage != "" {
 		s.LastSeen.Settled = false
@@ -304,6 +307,9 @@ func (t Turned) apply(s *State) {
 
 func (members Finished) apply(s *State) {
 	r := s.Record
+	if s.Mending() && s.LastSeen.Trail == nil {
+		s.Ungrouped = BatchKeys(r.Batch)
+	}
 	if r.Batch.Undo != "" {
 		r.Undone++
 	} else {

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/rotatord/rotatord/internal/config"
+	"github.com/rotatord/rotatord/internal/guard"
 	"github.com/rotatord/rotatord/internal/inventory"
 	"github.com/rotatord/rotatord/internal/journal"
 	"github.com/rotatord/rotatord/internal/plain"
@@ -55,9 +56,19 @@ func Subjects(f config.Fleet, s State, fleet inventory.Fleet) (all []Subject) {
 	return append(all, Others(f, s.Record, s.Batch(), fleet)...)
 }
 
-// Roster returns members as a record lists them.
-func Roster(members []inventory.Member) []journal.Listed {
-	return slice.Map(members, func(m inventory.Member) journal.Listed {
+// IsMember reports whether a key is a member's, even one's that the state has lost.
+func IsMember(s State, fleet inventory.Fleet, key string) bool {
+	_, present := fleet.Member(key)
+	return present || slices.ContainsFunc(s.LastSeen.Members, func(m journal.SeenMember) bool { return m.Key == key }) ||
+		s.Record != nil && slices.ContainsFunc(s.Record.Roster, func(m journal.Listed) bool { return m.Key == key })
+}
+
+// Roster returns the members as a record lists them, with those that only a plain plan knows of.
+func Roster(s State, o Observed, plan guard.Plan) []journal.Listed {
+	return slice.Map(WithDropped(s, o, plan), func(m inventory.Member) journal.Listed {
+		if !m.Instance.Alive() { // a plan does not show which of the loose volumes are its own
+			m.Attachments = withAttachments(m.Attachments, missingAttachments(plan)[""])
+		}
 		return journal.Listed{Key: m.Key, Addresses: append([]string{m.Address}, slice.Map(m.Attachments, func(a inventory.Attachment) string { return a.Address })...)}
 	})
 }

@@ -68,11 +68,17 @@ func (a *admission) mend(b *journal.Batch, reason string) error {
 		plan = a.o.Plain.Plan
 	}
 	a.learn(drafted{draft(a.s, a.o, journal.Rotation{
-		Roster: Roster(WithDropped(a.s, a.o, plan)),
+		Roster: Roster(a.s, a.o, plan),
 		Target: a.o.Values.New, Previous: a.o.Values.New, Batch: b, Unproven: true,
 		Ending: &journal.Hold{Outcome: journal.Salvaged, Since: a.o.Now, Reason: fmt.Sprintf(reason, plain.List(BatchKeys(b)))},
 	})})
 	return nil
+}
+
+// AfterMend returns the state in which a request is taken anew, once a mend has
+// put members back. A pause that has come since the run began is not the request's to lift.
+func AfterMend(s State, req Request) State {
+	return State{Request: req, Memory: Memory{Changed: true, Found: s.Found, Ungrouped: s.Ungrouped}}
 }
 
 // moveBack keeps a member on the instance that it has, or else gives it one on the AMI that tfvars says.

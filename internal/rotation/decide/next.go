@@ -88,14 +88,22 @@ func betweenBatches(f config.Fleet, s State, o Observed) Decision {
 	batches := Partition(f, s, o)
 	last, ends := lastDecision(f, r, o, len(batches) > 0)
 	stages := want.New != o.Values.New
+	pinned := valuesFor(f, o.Values.New, kept(r, o.Fleet))
 
 	switch {
+	case s.Moved && !edited(r, o.Values) && !keepsMembers(f, nil, o) && !pinned.Equal(o.Values):
+		// Somebody else has replaced a member during the batch. No run ends on pins that would replace it again.
+		return Decision{Step: StepWrite, Values: pinned}
 	case o.Stopping:
 		return end(journal.Interrupted, "stopped between batches")
 	case yields(r, o.Pending):
 		return yield(o.Pending)
 	case last.Outcome == journal.Cancelled && edited(r, o.Values):
-		return cancelEdited(f, o, last)
+		// A person's value of the new variable stands, but no member is left for a plain apply to replace.
+		if keepsMembers(f, nil, o) {
+			return last
+		}
+		return Decision{Step: StepWrite, Values: pinned}
 	case edited(r, o.Values):
 		return end(journal.Halted, editedReason(f, r, o.Values))
 	case !s.Cleared && r.Ending == nil && (!ends || stages || r.Batches == 0 && last.Outcome == journal.Limited):
@@ -118,14 +126,6 @@ func betweenBatches(f config.Fleet, s State, o Observed) Decision {
 		return Decision{Step: StepEnd, Ending: Ending{Outcome: journal.Halted, Reason: Refusal(down).Error(), Findings: down}}
 	}
 	return Decision{Step: StepBegin, Members: batches[0]}
-}
-
-// cancelEdited lets a person's value of the new variable stand, but leaves no member for a plain apply to replace.
-func cancelEdited(f config.Fleet, o Observed, cancel Decision) Decision {
-	if keepsMembers(f, nil, o) {
-		return cancel
-	}
-	return Decision{Step: StepWrite, Values: valuesFor(f, o.Values.New, running(o.Fleet))}
 }
 
 // lastDecision says whether no further batch may start, and why.

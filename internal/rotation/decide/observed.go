@@ -37,6 +37,8 @@ type Observed struct {
 	Plain      *Plain
 	// Familiar holds the instances that the members had when they were last seen.
 	Familiar map[string]inventory.Instance
+	// Groups holds the target groups of each member, by instance id.
+	Groups *map[string][]inventory.Target
 	// Lookalikes lists the instances that match a launch, or hold its volumes.
 	Lookalikes *[]inventory.Instance
 	Hazards    *[]guard.Finding
@@ -84,6 +86,7 @@ const (
 	NeedFamiliar   Topic = "the instances last seen"
 	NeedLookalikes Topic = "stray instances"
 	NeedHealth     Topic = "the members' health"
+	NeedGroups     Topic = "target groups"
 	NeedHazards    Topic = "hazards"
 )
 

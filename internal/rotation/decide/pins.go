@@ -21,7 +21,7 @@ func wanted(f config.Fleet, r *journal.Rotation, o Observed) tfvars.Values {
 	if edited(r, o.Values) {
 		current = r.Written.New
 	}
-	amis := running(o.Fleet)
+	amis := kept(r, o.Fleet)
 	newAMI := r.Target
 	switch b := r.Batch; {
 	case b != nil:
@@ -54,9 +54,9 @@ func pinInBatch(r *journal.Rotation, m journal.Move) string {
 // Staged returns what tfvars holds once a rotation is staged.
 func Staged(f config.Fleet, r *journal.Rotation, fleet inventory.Fleet) tfvars.Values {
 	if r.Rollback {
-		return valuesFor(f, r.Previous, running(fleet))
+		return valuesFor(f, r.Previous, kept(r, fleet))
 	}
-	return valuesFor(f, r.Target, running(fleet))
+	return valuesFor(f, r.Target, kept(r, fleet))
 }
 
 // GaveUp reports whether a rotation no longer wants its target.
@@ -84,6 +84,19 @@ func running(fleet inventory.Fleet) map[string]string {
 	amis := make(map[string]string, len(fleet.Members))
 	for _, m := range fleet.Members {
 		amis[m.Key] = m.Instance.AMI
+	}
+	return amis
+}
+
+// kept returns the AMI that each member has to be kept on. One that the state has lost
+// stays on what it had, or it would come back on the target with no canary and no snapshot.
+func kept(r *journal.Rotation, fleet inventory.Fleet) map[string]string {
+	amis := running(fleet)
+	for _, m := range r.Roster {
+		_, present := amis[m.Key]
+		if had := tfvars.Values(r.Written).AMI(m.Key); !present && had != "" && had != r.Target {
+			amis[m.Key] = had
+		}
 	}
 	return amis
 }

@@ -31,7 +31,7 @@ func Scope(r *journal.Rotation, o Observed) guard.Scope {
 
 // WholeOrder is for the plan that moves some members all at once.
 func WholeOrder(f config.Fleet, r *journal.Rotation, o Observed, members []inventory.Member) Order {
-	amis, newAMI := running(o.Fleet), Staged(f, r, o.Fleet).New
+	amis, newAMI := kept(r, o.Fleet), Staged(f, r, o.Fleet).New
 	for _, m := range members {
 		amis[m.Key] = RotationAMI(r, m)
 		if !hasPins(f) {
@@ -72,7 +72,7 @@ func BatchOrder(f config.Fleet, r *journal.Rotation, o Observed) Order {
 // SurgeOrder is for the rehearsal of a surge as the replacement that it amounts
 // to, before tfvars may say so.
 func SurgeOrder(f config.Fleet, r *journal.Rotation, o Observed) Order {
-	amis, newAMI := running(o.Fleet), o.Values.New
+	amis, newAMI := kept(r, o.Fleet), o.Values.New
 	for _, m := range r.Batch.Moves {
 		amis[m.Key] = m.ToAMI
 		if !hasPins(f) {

@@ -142,6 +142,6 @@ func launchable(f config.Fleet, s State, o Observed, amis map[string]string) err
 	return Refusal{{
 		Name:  guard.RollbackImpossible,
 		Cause: fmt.Sprintf("%s ran %s, which can no longer be launched", plain.List(keys), plain.List(slice.Distinct(slice.Map(keys, func(key string) string { return amis[key] })))),
-		Fix:   fmt.Sprintf(fix, f.Name),
+		Fix:   fmt.Sprintf(fix, f.Name) + plain.When(!s.Rejected && !s.Confirmed, ". This has not rejected "+s.Record.Target+": list it in image.deny, or a tick goes on with it"),
 	}}
 }

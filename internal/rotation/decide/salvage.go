@@ -49,6 +49,9 @@ func (a *admission) salvage() error {
 			return a.mend(b, "put %s back in service, with no journal to say what had happened")
 		}
 	}
+	if err := refuseUngrouped(a.s, a.o); err != nil {
+		return err
+	}
 	if req := a.s.Request; a.s.JournalLost() && req.Verb == Now && req.AMI == "" && len(req.Members) == 0 {
 		if err := refuseUnproven(a.f, a.s, a.o); err != nil {
 			return err
@@ -113,6 +116,35 @@ func awsCommand(account config.AWS, action, instanceID string) string {
 		words = append(words, "--profile", account.Profile)
 	}
 	return shell.Line(words...)
+}
+
+// refuseUngrouped stops a run once, before it drains another member, if one that it has put
+// back may be taking no traffic. Only a person knows whether a group is for every member.
+func refuseUngrouped(s State, o Observed) error {
+	others := slice.Filter(o.Fleet.Members, func(m inventory.Member) bool { return !slices.Contains(s.Ungrouped, m.Key) })
+	if len(s.Ungrouped) == 0 || len(others) == 0 {
+		return nil
+	}
+	groups, err := known(o.Groups, Need{Topic: NeedGroups})
+	groupsOf := func(m inventory.Member) []string {
+		return slice.Map(groups[m.Instance.ID], func(t inventory.Target) string { return t.Group })
+	}
+	theirs := slice.Distinct(slices.Concat(slice.Map(others, groupsOf)...))
+	var findings Refusal
+	for _, key := range s.Ungrouped {
+		back, _ := o.Fleet.Member(key)
+		if lacks := slice.Filter(theirs, func(group string) bool { return !slices.Contains(groupsOf(back), group) }); len(lacks) > 0 {
+			findings = append(findings, guard.Finding{
+				Name: guard.JournalLost, Address: back.Address,
+				Cause: fmt.Sprintf("member %s is back, but not in %s as others are, and nothing records whether it was", key, plain.List(lacks)),
+				Fix:   fmt.Sprintf("Register %s if it belongs there, and run the command again", back.Instance.ID),
+			})
+		}
+	}
+	if len(findings) == 0 {
+		return err
+	}
+	return findings
 }
 
 // refuseUnproven names the members on the new AMI that are not healthy. The lost

@@ -136,7 +136,9 @@ func isGroup(b *journal.Batch, name string) bool {
 func (g Going) Serving(fleet inventory.Fleet) []BatchMember {
 	return slice.Filter(g.Leaving, func(m BatchMember) bool {
 		beside := m.Instance.ID != m.Original && AttachmentProblem(fleet.Live[m.Original], m.Volumes.IDs()) == ""
-		return m.Instance.Power == inventory.Running && !beside
+		now, _ := fleet.Member(m.Key)
+		failedLaunch := now.Tainted && now.Instance.ID == m.Instance.ID && m.Instance.ID != m.Original && m.Instance.ID != m.Joined
+		return m.Instance.Power == inventory.Running && !beside && !failedLaunch
 	})
 }
 
@@ -147,11 +149,11 @@ func (g Going) OutAlready(fleet inventory.Fleet) bool {
 	})
 }
 
-// RestsOnACheck reports whether only a failed check lets an instance go while
-// others are unhealthy. One round is not enough to go by then.
+// RestsOnACheck reports whether only a failed check lets an instance go while others
+// are unhealthy, now or once it is drained. One round is not enough to go by then.
 func (g Going) RestsOnACheck(fleet inventory.Fleet) bool {
 	inside, outside := g.Problems.Split(g.Batch)
-	return len(outside) > 0 && inside.have(Failing) && g.OutAlready(fleet)
+	return (len(outside) > 0 || !g.Batch.Away) && inside.have(Failing) && g.OutAlready(fleet)
 }
 
 // own reports whether a signal is about its member alone.

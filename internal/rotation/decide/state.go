@@ -36,6 +36,8 @@ type Memory struct {
 	Proposes bool
 	// Lacking says that the state has lost some members.
 	Lacking bool
+	// Ungrouped lists the members that a mend has put back with no record of their target groups.
+	Ungrouped []string
 
 	Confirmed bool
 	Announced bool

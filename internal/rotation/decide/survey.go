@@ -127,10 +127,11 @@ func (v Survey) lacks(f config.Fleet, choice image.Choice, o Observed, runs imag
 
 // IdleFindings says why a fleet with no member to move is still not up to date.
 func IdleFindings(f config.Fleet, s State, o Observed, everyone []inventory.Member) []guard.Finding {
+	down := DownFindings(f, s, slice.Filter(everyone, isDown))
 	if s.Request.Verb == Rollback {
-		return nil
+		return down
 	}
-	return append(DownFindings(f, s, slice.Filter(everyone, isDown)), NoImage(f, o)...)
+	return append(down, NoImage(f, o)...)
 }
 
 // Idle decides how a run with no member to move ends. It is sound if the fleet is whole.

@@ -64,11 +64,15 @@ func (r Run) Repairs(terraform func(args ...string) string) []string {
 		return nil
 	}
 	apply := append([]string{"apply"}, slice.Map(relaunch.Targets, func(address string) string { return "-target=" + address })...)
-	if relaunch.Pins != nil {
-		pins, _ := json.Marshal(relaunch.Pins) // a map of strings always encodes
+	if !maps.Equal(relaunch.Values.Pins, r.Seen.Values.Pins) {
+		pins, _ := json.Marshal(relaunch.Values.Pins) // a map of strings always encodes
 		apply = append(apply, "-var="+r.Fleet.TFVars.Old+"="+string(pins))
 	}
-	return []string{fmt.Sprintf("to bring %s back on a new instance with the same volumes, with no hook run and no other member replaced, first run `%s`", plain.List(relaunch.Keys), terraform(apply...))}
+	if relaunch.Values.New != r.Seen.Values.New {
+		apply = append(apply, "-var="+r.Fleet.TFVars.New+"="+relaunch.Values.New)
+	}
+	back := slice.Map(relaunch.Keys, func(key string) string { return key + " on " + relaunch.Values.AMI(key) })
+	return []string{fmt.Sprintf("to bring back %s with the same volumes and no hook run, first run this, and say yes only if its plan replaces no instance: `%s`", plain.List(back), terraform(apply...))}
 }
 
 // standing describes one member.

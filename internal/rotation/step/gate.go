@@ -67,7 +67,7 @@ func findLast(ctx context.Context, t *turn) error {
 	last, err := t.Probes.Last(ctx)
 	if t.learn(decide.Last(last)); err == nil {
 		for _, key := range last {
-			if _, ok := t.seen.Fleet.Member(key); !ok {
+			if !decide.IsMember(t.s, t.seen.Fleet, key) {
 				err = fmt.Errorf("last_command printed %q, which is not the key of a member", key)
 			}
 		}

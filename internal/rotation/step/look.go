@@ -149,6 +149,8 @@ func lookUp(ctx context.Context, t *turn, need *decide.Need) (err error) {
 		o.Plain, err = kept(rehearsal(ctx, t, decide.Order{}))
 	case decide.NeedFamiliar:
 		o.Familiar, err = describe(ctx, t, need.IDs)
+	case decide.NeedGroups:
+		o.Groups, err = kept(t.Cloud.Targets(ctx, slice.Map(o.Fleet.Members, func(m inventory.Member) inventory.Instance { return m.Instance })))
 	case decide.NeedLookalikes:
 		o.Lookalikes, err = kept(lookalikes(ctx, t, need.Specs, need.IDs))
 	case decide.NeedHazards:

@@ -12,6 +12,7 @@ import (
 	"github.com/rotatord/rotatord/internal/event"
 	"github.com/rotatord/rotatord/internal/guard"
 	"github.com/rotatord/rotatord/internal/inventory"
+	"github.com/rotatord/rotatord/internal/journal"
 	"github.com/rotatord/rotatord/internal/rotation/decide"
 	"github.com/rotatord/rotatord/internal/rotation/port"
 	"github.com/rotatord/rotatord/internal/slice"
@@ -20,7 +21,7 @@ import (
 // forecast is what the rehearsals and the checks say of the batches to come.
 type forecast struct {
 	decide.Foreseen
-	everyone []inventory.Member
+	roster   []journal.Listed
 	findings []guard.Finding
 	rejected *guard.PlanError
 }
@@ -46,7 +47,7 @@ func preflight(ctx context.Context, t *turn) error {
 	}
 	reportPending(t, fc.Baseline)
 	r, fleet := t.s.Record, t.seen.Fleet
-	t.learn(fc.Foreseen, decide.Cleared{Staged: decide.Staged(t.Fleet, r, fleet), Disposable: decide.Disposable(t.Fleet, r, fleet), Roster: decide.Roster(fc.everyone)})
+	t.learn(fc.Foreseen, decide.Cleared{Staged: decide.Staged(t.Fleet, r, fleet), Disposable: decide.Disposable(t.Fleet, r, fleet), Roster: fc.roster})
 	return nil
 }
 
@@ -96,9 +97,10 @@ func foreseeFor(ctx context.Context, t *turn, members []inventory.Member) (fc fo
 		}
 	}
 
-	fc.everyone = decide.WithDropped(t.s, t.seen, before.Plan)
-	t.learn(decide.Lacking(len(fc.everyone) > len(t.seen.Fleet.Members)))
-	unfit, err := unfit(ctx, t, members, fc.everyone, before.Plan)
+	everyone := decide.WithDropped(t.s, t.seen, before.Plan)
+	fc.roster = decide.Roster(t.s, t.seen, before.Plan)
+	t.learn(decide.Lacking(len(everyone) > len(t.seen.Fleet.Members)))
+	unfit, err := unfit(ctx, t, members, everyone, before.Plan)
 	if err != nil {
 		return fc, err
 	}
