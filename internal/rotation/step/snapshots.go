@@ -33,7 +33,7 @@ func awaitSnapshotRoom(ctx context.Context, t *turn, volumeIDs []string) error {
 	return err
 }
 
-// snapshot captures the volumes of stopped originals. The captured moment is
+// snapshot captures volumes before the new AMI gets them. The captured moment is
 // that of the call, so nothing waits for the copy.
 func snapshot(ctx context.Context, t *turn, stopped []decide.BatchMember) error {
 	if !t.Fleet.Rollout.Snapshot || t.batch().Undo != "" {
@@ -41,7 +41,8 @@ func snapshot(ctx context.Context, t *turn, stopped []decide.BatchMember) error 
 	}
 	var calls []func() error
 	for _, m := range stopped {
-		if m.Instance.ID != m.Original || len(m.Volumes) == 0 {
+		// Somebody may have given the member another instance on its old AMI.
+		if m.Instance.ID != m.Original && m.Instance.AMI == m.ToAMI || len(m.Volumes) == 0 {
 			continue
 		}
 		calls = append(calls, func() error {
