@@ -88,3 +88,27 @@ func TestAFullDiskLeavesNoMemberOut(t *testing.T) {
 		}
 	}
 }
+
+func TestAMemberThatIsBackWithoutItsTargetGroupEndsTheRun(t *testing.T) {
+	s := newStage(t, config.Replace, func(s *scenario) { s.managedLB = false })
+	s.once("detach", func() { s.crashAt = s.effects + 1 })
+	s.expect(now, journal.Interrupted)
+	s.now = s.now.Add(time.Minute)
+	s.store, s.wiped, s.lost, s.lostAt = store{}, true, true, s.now
+
+	e := s.expect(now, journal.Failed, "member a is back, but not in "+group, "Register i-a0")
+	s.wantNeverStopped("i-b1")
+
+	s.repair(e)
+	s.expect(typed(e.Next), journal.Finished)
+}
+
+func TestAPauseDuringAMendOutlivesTheResumeThatBeganIt(t *testing.T) {
+	s := newStage(t, config.Replace)
+	s.harm("b", s.vanish)
+	s.once("hook after_attach", s.signal)
+	s.expect(typed("rotate now db --member b"), journal.Interrupted)
+	s.once("hook after_healthy", s.pause)
+	s.expect(resume, journal.UpToDate)
+	equal(t, "whether the fleet is paused", s.request.Pause, true)
+}

@@ -15,11 +15,12 @@ import (
 
 // mischief is what has been done to the world behind rotatord's back, and not yet put right.
 type mischief struct {
-	troubled    map[string]time.Time // when a member was last made sick, stopped or terminated
-	harmed      []string             // the members that were stopped or terminated
-	drifted     string               // the member that was changed in the console
-	tampered    *tfvars.Values       // what tfvars held before a careless edit
-	cancelsThen int                  // how many rotations had been cancelled by then: the next one pins the members anew
+	troubled     map[string]time.Time // when a member was last made sick, stopped or terminated
+	harmed       []string             // the members that were stopped or terminated
+	drifted      string               // the member that was changed in the console
+	tampered     *tfvars.Values       // what tfvars held before a careless edit
+	cancelsThen  int                  // how many rotations had been cancelled by then: the next one pins the members anew
+	editForeseen bool                 // it left just what rotatord was about to write
 
 	fullUntil   time.Time // the disk
 	programGone bool
@@ -57,7 +58,7 @@ func (w *world) interfere(scale float64) {
 	case w.actor == "" && w.journal != nil && w.tampered == nil && len(w.local.Pins) > 0 && w.remote.Equal(w.local) && w.chance("edit", scale*f.edit):
 		w.tampered, w.cancelsThen = new(w.local), w.happened["cancelled"]
 		w.local = tfvars.Values{New: w.local.New}
-		w.remote = w.local
+		w.remote, w.editForeseen = w.local, w.journal.Writing != nil && w.journal.Writing.Equal(w.local)
 	case w.actor == "" && w.journal != nil && w.chance("second run", scale*f.secondRun):
 		w.secondRun()
 	}

@@ -134,12 +134,16 @@ func (w *world) repair(e event.Event) {
 			w.boot(in)
 			in.stoppedByHand = false
 		}
+		if strings.Contains(said, in.ID+" has its member's volumes but is not in the state") {
+			w.harmed = append(w.harmed, in.Tags["Name"])
+			in.power.set(w.now, inventory.Stopped)
+		}
 		// A launch that failed is in the way of the gate, and of any apply.
 		if r := w.state[member{key: in.Tags["Name"]}.address()]; r.tainted && r.instance == in.ID && len(w.harmed) > 0 && e.Outcome == journal.Halted {
 			w.harmed = append(w.harmed, in.Tags["Name"])
 			w.vanish(in)
 		}
-		in.halted = in.halted && !strings.Contains(said, "check failed")
+		in.halted = in.halted && !strings.Contains(said, "check failed") && !w.warnedOf("check failed") && !w.warnedOf("no such program")
 	}
 	for _, advice := range e.Situation {
 		if _, command, ok := strings.Cut(advice, "`terraform apply "); ok {
@@ -151,6 +155,11 @@ func (w *world) repair(e event.Event) {
 	}
 	w.now = w.now.Add(time.Minute)
 	w.registerByHand()
+}
+
+// warnedOf reports whether the last run has warned of something.
+func (w *world) warnedOf(words string) bool {
+	return slices.ContainsFunc(w.events[w.eventsThen:], func(e event.Event) bool { return e.Kind == event.Warning && strings.Contains(e.Message, words) })
 }
 
 func (w *world) follow(f guard.Finding) {
@@ -175,7 +184,10 @@ func (w *world) follow(f guard.Finding) {
 		w.actor = ""
 	case f.Name == guard.MemberDown && slices.ContainsFunc(w.members, func(m member) bool { return m.address() == f.Address && w.whole(m.key, w.alive) == nil }):
 		for line := range strings.Lines(f.Snippet) {
-			w.run(typed(line))
+			e := w.run(typed(line))
+			if w.happened[string(e.Outcome)]++; e.Outcome == journal.Paused && w.journal == nil {
+				w.run(typed(e.Next))
+			}
 		}
 	case w.batch() == nil && (f.Fix == guard.Register || strings.Contains(f.Fix, "Revert that change") || f.Name == guard.NotConverged || f.Name == guard.PatternMatchesNothing):
 		w.terminateStrays()
@@ -206,7 +218,10 @@ func (w *world) applyAsAdvised(args []string) {
 	w.happened["targeted apply as advised"]++
 	for _, c := range plan.changes {
 		if c.Action == guard.Replace && c.Type == guard.InstanceType {
-			w.breach("promise 9: the advised apply replaces " + c.Address)
+			if w.tampered == nil { // or else the edit has come since, and the advice says to read the plan
+				w.breach("promise 9: the advised apply replaces " + c.Address)
+			}
+			return
 		}
 	}
 	w.actor = byAdvice

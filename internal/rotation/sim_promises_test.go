@@ -29,6 +29,7 @@ type oracle struct {
 
 	req         rotation.Request // of the run at work
 	changesThen int              // the footprint when that began
+	eventsThen  int
 	lostThen    bool
 	faultsInRun []string
 	announced   []string          // the members that rotatord says it is working on
@@ -53,6 +54,7 @@ func (w *world) breach(what string) {
 
 func (w *world) begin(req rotation.Request) {
 	w.req, w.changesThen, w.faultsInRun, w.baking, w.askedAt = req, w.footprint(), nil, "", time.Time{}
+	w.eventsThen = len(w.events)
 	w.paused = w.paused && req.Verb != rotation.Resume && req.Verb != rotation.Rollback && !w.request.Resume
 	w.lostThen = w.journal == nil && (w.torn || len(w.note.Members) > 0 && !w.note.Settled)
 	w.wantsBack = w.wantsBack || req.Verb == rotation.Rollback
@@ -209,6 +211,9 @@ func (w *world) checkTakingOut(in *instance) {
 	if w.actor != "" || !w.runsWhole(in) || !w.well(in) || w.whole(key, func(other *instance) bool { return other != in && other.born.Before(in.born) }) != nil {
 		return
 	}
+	if r := w.state[member{key: key}.address()]; r.tainted && r.instance == in.ID && !in.joined {
+		return // its launch has failed
+	}
 	if !slices.Contains(w.announced, key) {
 		w.breach("promise 4: " + in.ID + " taken out, outside the batch")
 	}
@@ -312,7 +317,7 @@ func (w *world) checkWrite(edit tfvars.Edit) {
 	if w.journal == nil || w.journal.Writing == nil || !w.journal.Writing.Equal(edit.To) {
 		w.breach("promise 5: tfvars written without its intent in the journal")
 	}
-	if w.tampered != nil && w.happened["cancelled"] == w.cancelsThen && !w.request.Cancel && w.req.Verb != rotation.Cancel && w.wouldReplace() != "" && !w.lost {
+	if w.tampered != nil && !w.editForeseen && w.happened["cancelled"] == w.cancelsThen && !w.request.Cancel && w.req.Verb != rotation.Cancel && w.wouldReplace() != "" && !w.lost {
 		w.breach("promise 7: a person's edit was overwritten")
 	}
 }
@@ -416,8 +421,8 @@ func (w *world) checkAtRest() {
 		}
 	}
 	for _, in := range w.instances {
-		// With one variable and no store, nothing names the AMI that an undo was launching.
-		nameless := w.wiped && w.form == ignoreOnly && in.AMI != w.remote.New && len(in.held) == 0
+		// With one variable and no store, nothing names what a lost apply was launching.
+		nameless := w.wiped && w.form == ignoreOnly && len(in.held) == 0
 		if w.alive(in) && w.instanceOf(in.Tags["Name"]) != in && !nameless {
 			w.breach("promise 5: " + in.ID + " is left as a stray")
 		}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/rotatord/rotatord/internal/config"
 	"github.com/rotatord/rotatord/internal/guard"
+	"github.com/rotatord/rotatord/internal/inventory"
 	"github.com/rotatord/rotatord/internal/journal"
 	"github.com/rotatord/rotatord/internal/plain"
 	"github.com/rotatord/rotatord/internal/slice"
@@ -172,6 +173,10 @@ func (a *admission) reopen() error {
 			return err
 		}
 		a.learn(limited{})
+	}
+	if b := a.s.Batch(); a.s.Mending() && b != nil && !Parks(b) {
+		// A mend has no reason to replace an instance that a person has launched since.
+		a.learn(homed(slice.Filter(a.o.Fleet.Members, func(m inventory.Member) bool { return InBatch(b, m.Key) && m.Instance.Alive() && !m.Tainted })))
 	}
 	if done, goesBack := rewind(a.s.Batch(), a.o.Fleet); goesBack {
 		a.learn(rewound(done))

@@ -167,6 +167,13 @@ func (done rewound) apply(s *State) {
 	s.Record.Batch.Done, s.Record.Batch.BakeUntil = journal.Step(done), time.Time{}
 }
 
+func (members homed) apply(s *State) {
+	for _, m := range members {
+		move := moveOf(s, m.Key)
+		move.FromAMI, move.ToAMI = m.Instance.AMI, m.Instance.AMI
+	}
+}
+
 func (limited) apply(s *State) {
 	r, req := s.Record, s.Request
 	r.Only, r.Until, r.Anytime = req.Members, nil, req.Anytime
@@ -267,10 +274,11 @@ func (r Rescued) apply(s *State) {
 	}
 }
 
-func (out OutAlready) apply(s *State) { s.Record.Batch.OutAlready = bool(out) }
-func (Hooking) apply(s *State)        { s.Record.Batch.Hooked = true }
-func (until Baking) apply(s *State)   { s.Record.Batch.BakeUntil = time.Time(until) }
-func (Closed) apply(s *State)         { s.Closed = true }
+func (out OutAlready) apply(s *State)  { s.Record.Batch.OutAlready = bool(out) }
+func (spent HookSpent) apply(s *State) { s.HookSpent = bool(spent) }
+func (Hooking) apply(s *State)         { s.Record.Batch.Hooked, s.HookSpent = true, false }
+func (until Baking) apply(s *State)    { s.Record.Batch.BakeUntil = time.Time(until) }
+func (Closed) apply(s *State)          { s.Closed = true }
 
 func (at Healthy) apply(s *State) {
 	eachMove(s, func(m *journal.Move) { m.Healthy = time.Time(at) })

@@ -66,6 +66,8 @@ type (
 	abandoned []journal.Rotated
 	// joinsRollback has a batch that is all but done rolled back like the rest.
 	joinsRollback struct{}
+	// homed has a mend keep some members on the instances that they have.
+	homed []inventory.Member
 	// rewound takes a batch back to just after a step.
 	rewound  journal.Step
 	proposes struct{}
@@ -126,6 +128,8 @@ type (
 	Gated struct{}
 	// OutAlready says whether the gate found the leaving instances out of service.
 	OutAlready bool
+	// HookSpent says whether an earlier before_stop is known to have no more effect.
+	HookSpent bool
 	// Began is the new batch in flight.
 	Began journal.Batch
 	// Draining is when the batch began to leave service, with the target groups of its leaving instances, by id.

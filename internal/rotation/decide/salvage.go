@@ -165,7 +165,11 @@ func refuseUnproven(f config.Fleet, s State, o Observed) error {
 	if len(findings) == 0 {
 		return err
 	}
-	return findings
+	everyone, err := Everyone(s, o) // a member that is down may be why
+	if err != nil {
+		return err
+	}
+	return Refusal(append(DownFindings(f, s, slice.Filter(everyone, isDown)), findings...))
 }
 
 // IsDependent reports whether a change is of neither an instance nor an attachment.

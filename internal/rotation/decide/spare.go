@@ -113,7 +113,7 @@ func othersAreOut(_ config.Fleet, s State, o Observed, g Going) string {
 	for key, p := range outside {
 		// before_stop may have stopped the service, and a check about the cluster
 		// then fails everywhere. A drain hides that a target group singled a member out.
-		byHook := g.Batch.Hooked && slice.All(p.Fails, func(name string) bool { return inside.fail(name) || isGroup(g.Batch, name) && inside.have(Failing) })
+		byHook := g.Batch.Hooked && !s.HookSpent && slice.All(p.Fails, func(name string) bool { return inside.fail(name) || isGroup(g.Batch, name) && inside.have(Failing) })
 		byDrain := g.Batch.OutAlready && g.Batch.Away
 		if p.Signal == Failing && (byHook || byDrain) {
 			delete(outside, key)
@@ -124,6 +124,15 @@ func othersAreOut(_ config.Fleet, s State, o Observed, g Going) string {
 		maps.Copy(outside, inside)
 	}
 	return outside.String()
+}
+
+// HookIsSpent goes by the gate's last round and by EC2, since a run that has
+// put its members back may have been unable to save that.
+func HookIsSpent(b *journal.Batch, o Observed) HookSpent {
+	return HookSpent(slice.All(Leaving(b, o.Fleet), func(m BatchMember) bool {
+		restarted := m.Instance.ID == m.Original && m.Instance.Launched.After(b.Started)
+		return restarted || o.Problems[m.Key].Text == ""
+	}))
 }
 
 func isGroup(b *journal.Batch, name string) bool {

@@ -58,6 +58,8 @@ type Memory struct {
 	Sick  []string
 	// Prepared says that the batch has its saved plan or, in a surge, its last health check.
 	Prepared bool
+	// HookSpent says that an earlier run's before_stop explains no failed check.
+	HookSpent bool
 
 	// Woken is the step whose wait was just cut short, so that a person can be answered.
 	Woken journal.Step

@@ -101,7 +101,7 @@ func recheck(ctx context.Context, t *turn) error {
 	}
 	out, err := awaitSpare(ctx, t, decide.Going{Batch: b, Leaving: t.leaving()}, 1)
 	if err == nil {
-		t.learn(decide.OutAlready(out), decide.Prepared{})
+		t.learn(decide.OutAlready(out), decide.HookIsSpent(b, t.seen), decide.Prepared{})
 	}
 	return err
 }

@@ -2,6 +2,7 @@ package step
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -95,7 +96,11 @@ func sweep(ctx context.Context, t *turn) error {
 	t.warn("terminating " + plain.List(strays.Doomed) + ", which an interrupted apply left outside the state")
 	// A remote state is saved only now and then, so a kill can lose an instance that has its volumes already.
 	if len(strays.Holding) > 0 {
-		if err := stop(ctx, t, strays.Holding); err != nil {
+		err := stop(ctx, t, strays.Holding)
+		if _, blocked := errors.AsType[*decide.Blocked](err); blocked {
+			return fmt.Errorf("%w; %s has its member's volumes but is not in the state, and no apply gets past it: if the service can spare it, stop it yourself",
+				err, plain.List(instanceIDs(strays.Holding)))
+		} else if err != nil {
 			return err
 		}
 		if err := detach(ctx, t, instanceIDs(strays.Holding)); err != nil {
