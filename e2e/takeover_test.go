@@ -121,6 +121,29 @@ func TestTakeoverAfterTheHolderIsKilledAtTheLaunch(t *testing.T) {
 	fresh.wantRotated(ami) // the plan takes the state lock, so none is left behind
 }
 
+func TestTerraformEndsWhenASuspendedRotatordsLeasePasses(t *testing.T) {
+	f := newFleet(t, spec{Members: "a", NoDNS: true, S3Backend: true})
+	store := must(f.CreateBucket(t.Context()))(t)
+	f.merge("rotatord.hcl", fmt.Sprintf("store \"s3\" {\nbucket = %q\nuse_path_style = true\nlease = \"2m\"\n}", store))
+	f.publish()
+	launch := f.Proxy.HoldAfter(t.Context(), proxy.Action("RunInstances"))
+	run := f.start("rotate", "now", "--yes")
+	run.reach(launch)
+
+	noError(t, run.Signal(syscall.SIGSTOP))
+	if !run.Runs(string(f.Binary)) {
+		t.Fatal("Terraform cannot be seen, so its end would prove nothing")
+	}
+	run.until("its Terraform had ended", func() bool { return !run.Runs(string(f.Binary)) })
+	launch.Release()
+	suspended := len(f.calls())
+
+	noError(t, run.Signal(syscall.SIGCONT))
+	t.Log(run.wait().wantExit(4).wantOutput("lease").Output)
+	acted := proxy.Match(proxy.Call.Mutates).And(func(c proxy.Call) bool { return !c.Mentions(store) })
+	equal(t, "changes after the lease had passed", len(f.calls()[suspended:].Where(acted)), 0)
+}
+
 // takeoverSigner returns the one access key that signed all the calls.
 func takeoverSigner(t *testing.T, calls proxy.Calls) string {
 	t.Helper()

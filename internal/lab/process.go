@@ -122,6 +122,14 @@ func (p *Process) Wait() Result {
 // Signal signals the program alone, and none of its children.
 func (p *Process) Signal(signal os.Signal) error { return p.cmd.Process.Signal(signal) }
 
+// Runs reports whether a program of some name is among its live descendants.
+func (p *Process) Runs(name string) bool {
+	return slices.ContainsFunc(sessionMembers(p.PID()), func(pid int) bool {
+		comm, _ := os.ReadFile(fmt.Sprintf("/proc/%d/comm", pid)) // It may have ended.
+		return strings.TrimSpace(string(comm)) == name
+	})
+}
+
 // Kill ends the program and its descendants as a power cut would, and waits until they are gone.
 func (p *Process) Kill() {
 	for {

@@ -32,6 +32,10 @@ func (w *world) operate() {
 			return
 		}
 		quiet, open := len(w.faultsInRun) == 0, w.journal != nil
+		// A crash seldom finds a sick member in the last batch, and a halt often does.
+		if e.Outcome == journal.Halted && open && w.badOn != "" && w.chance("lost journal", w.faults.lostJournal/2) {
+			w.loseJournal()
+		}
 		if w.lost && w.rand.IntN(2) == 0 && (!w.wiped || w.mendable()) {
 			w.run(rotation.Request{Verb: rotation.Tick}) // the daemon comes first
 		}

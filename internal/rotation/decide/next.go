@@ -97,7 +97,7 @@ func betweenBatches(f config.Fleet, s State, o Observed) Decision {
 	case o.Stopping:
 		return end(journal.Interrupted, "stopped between batches")
 	case yields(r, o.Pending):
-		return yield(o.Pending)
+		return yield(f, o.Pending)
 	case last.Outcome == journal.Cancelled && edited(r, o.Values):
 		// A person's value of the new variable stands, but no member is left for a plain apply to replace.
 		if keepsMembers(f, nil, o) {
@@ -179,7 +179,7 @@ func withinBatch(f config.Fleet, s State, o Observed) Decision {
 	case o.Stopping && (watches || waits):
 		return end(journal.Interrupted, "stopped while "+Describe(cmp.Or(s.Woken, step))+"; every member has its instance and its volumes")
 	case yields(r, o.Pending) && (watches || waits):
-		return yield(o.Pending)
+		return yield(f, o.Pending)
 	case o.Pending.Pause && !cancelled(r, o.Pending) && waits && (b.Undo == "" || s.Woken != StepHealth):
 		// An undo that only awaits health has nothing left to hold back.
 		return pause(o.Pending)

@@ -1,6 +1,9 @@
 package decide
 
-import "github.com/rotatord/rotatord/internal/journal"
+import (
+	"github.com/rotatord/rotatord/internal/config"
+	"github.com/rotatord/rotatord/internal/journal"
+)
 
 // Ask returns the pending request after a person has asked something of the open rotation, which may be nil.
 func Ask(was journal.PendingRequest, open *journal.Rotation, verb Verb, by string) journal.PendingRequest {
@@ -70,8 +73,11 @@ func yields(r *journal.Rotation, p journal.PendingRequest) bool {
 	return p.Rollback && p.Rotation == r.ID
 }
 
-func yield(p journal.PendingRequest) Decision {
-	return end(journal.Paused, "held for a rollback that "+p.By+" asked for")
+// yield offers no resume, which would overrule whoever has asked.
+func yield(f config.Fleet, p journal.PendingRequest) Decision {
+	d := end(journal.Paused, "held for a rollback that "+p.By+" asked for")
+	d.Next = "rotatord status " + f.Name
+	return d
 }
 
 func pause(p journal.PendingRequest) Decision { return end(journal.Paused, "paused by "+p.By) }
