@@ -80,7 +80,7 @@ func TestASurgeHoldsWhenANeighbourSpoilsItsBookkeeping(t *testing.T) {
 	var end event.Event
 	lines := strings.Split(strings.TrimSpace(f.rotate("resume", "--json").wantExit(1).Stdout), "\n")
 	noError(t, json.Unmarshal([]byte(lines[len(lines)-1]), &end))
-	_, advice, _ := strings.Cut(strings.Join(end.Situation, "\n"), "first run `")
+	_, advice, _ := strings.Cut(strings.Join(end.Situation, "\n"), "replaces no instance: `")
 	t.Log(end.Situation)
 	f.paste(strings.TrimSuffix(advice, "`") + " -auto-approve").wantExit(0)
 	t.Log(f.paste(end.Next).wantExit(4).Output)

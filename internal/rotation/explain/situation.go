@@ -87,10 +87,10 @@ func (r Run) standing(m journal.Move, where map[string]inventory.Volume) (line s
 		}
 	}
 	problem := cmp.Or(decide.AttachmentProblem(in, ids), r.Seen.Problems[m.Key].Text)
-	if problem == "" && decide.InBatch(r.Batch(), m.Key) && r.Batch().Touched && m.Healthy.IsZero() {
-		problem = "it has not been seen healthy yet"
-	}
+	unproven := decide.InBatch(r.Batch(), m.Key) && r.Batch().Touched && m.Healthy.IsZero()
 	switch {
+	case problem == "" && unproven:
+		line = fmt.Sprintf("%s runs on %s (%s) and may be serving, but has not been seen healthy yet", m.Key, in.ID, in.AMI)
 	case problem == "":
 		line = fmt.Sprintf("%s serves on %s (%s)", m.Key, in.ID, in.AMI)
 	case !in.Alive():
@@ -108,7 +108,7 @@ func (r Run) standing(m journal.Move, where map[string]inventory.Volume) (line s
 			line += fmt.Sprintf("; %s is %s", id, strings.Join(slice.Map(v.Holders, func(h inventory.Holder) string { return h.Status + preposition(h) + h.InstanceID }), ", "))
 		}
 	}
-	return line + beside, problem == ""
+	return line + beside, problem == "" && !unproven
 }
 
 func preposition(h inventory.Holder) string {
