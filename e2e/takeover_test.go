@@ -7,6 +7,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 
@@ -124,17 +125,21 @@ func TestTakeoverAfterTheHolderIsKilledAtTheLaunch(t *testing.T) {
 func TestTerraformEndsWhenASuspendedRotatordsLeasePasses(t *testing.T) {
 	f := newFleet(t, spec{Members: "a", NoDNS: true, S3Backend: true})
 	store := must(f.CreateBucket(t.Context()))(t)
-	f.merge("rotatord.hcl", fmt.Sprintf("store \"s3\" {\nbucket = %q\nuse_path_style = true\nlease = \"2m\"\n}", store))
+	const lease = 2 * time.Minute
+	f.merge("rotatord.hcl", fmt.Sprintf("store \"s3\" {\nbucket = %q\nuse_path_style = true\nlease = %q\n}", store, lease))
 	f.publish()
 	launch := f.Proxy.HoldAfter(t.Context(), proxy.Action("RunInstances"))
 	run := f.start("rotate", "now", "--yes")
 	run.reach(launch)
 
 	noError(t, run.Signal(syscall.SIGSTOP))
+	passes := time.Now().Add(lease)
 	if !run.Runs(string(f.Binary)) {
 		t.Fatal("Terraform cannot be seen, so its end would prove nothing")
 	}
 	run.until("its Terraform had ended", func() bool { return !run.Runs(string(f.Binary)) })
+	// The signal may have come between a renewal and the word to the watchdog, and then the lease still holds.
+	run.until("another host could take the lease", func() bool { return time.Now().After(passes) })
 	launch.Release()
 	suspended := len(f.calls())
 

@@ -130,9 +130,10 @@ func (p Program) supervise(ctx context.Context, process *os.Process, dog *watchd
 	if p.Timeout > 0 {
 		deadline = time.After(p.Timeout)
 	}
-	for ended := ctx.Done(); ; {
+	for ended, renewed := ctx.Done(), dog.feed(ctx, process.Pid); ; {
 		select {
-		case <-dog.feed(ctx, process.Pid):
+		case <-renewed:
+			renewed = dog.feed(ctx, process.Pid)
 		case <-deadline:
 			why, lastCall = fmt.Errorf("%w after %s", ErrTimeout, p.Timeout), time.After(p.Grace)
 			if p.Manner == Interrupt {

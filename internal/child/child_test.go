@@ -20,14 +20,32 @@ const withHelper = `sleep 600 & echo $$ $!; wait`
 
 const standIn = "ROTATORD_TEST_STAND_IN"
 
-// TestMain lets the test binary stand in for rotatord, with a right to act that it renews while it is awake.
+// renewedOnce is a limit that is renewed as soon as it has been read. told is
+// closed at the second reading, by when the watchdog has the first.
+func renewedOnce(first, second time.Duration) (_ Limit, told <-chan struct{}) {
+	readings, renewed, again := 0, make(chan struct{}), make(chan struct{})
+	return func() (time.Time, <-chan struct{}) {
+		if readings++; readings == 1 {
+			close(renewed)
+			return time.Now().Add(first), renewed
+		}
+		close(again)
+		return time.Now().Add(second), nil
+	}, again
+}
+
+// TestMain lets the test binary stand in for rotatord, with a right to act that runs out.
 func TestMain(m *testing.M) {
 	lease, err := time.ParseDuration(os.Getenv(standIn))
 	if err != nil {
 		os.Exit(m.Run())
 	}
-	ctx := Until(context.Background(), func() time.Time { return time.Now().Add(lease) })
-	fmt.Println(Program{Argv: []string{"/bin/sh", "-c", withHelper}, Stdout: Into(os.Stdout)}.Run(ctx))
+	limit, told := renewedOnce(lease, lease)
+	program := Program{Argv: []string{"/bin/sh", "-c", withHelper}, Stdout: func(r io.Reader) {
+		<-told // the script can be quicker than the word to the watchdog
+		Into(os.Stdout)(r)
+	}}
+	fmt.Println(program.Run(Until(context.Background(), limit)))
 }
 
 // startStandIn returns a rotatord, and the ids of its program and that one's helper.
@@ -67,7 +85,6 @@ func awaitGone(t *testing.T, pids []int) {
 func TestTheGroupDiesWithRotatord(t *testing.T) {
 	t.Parallel()
 	rotatord, pids := startStandIn(t, "1h")
-	time.Sleep(100 * time.Millisecond) // the script can be quicker than the word to the watchdog
 	if err := rotatord.Kill(); err != nil {
 		t.Fatal(err)
 	}
@@ -76,14 +93,26 @@ func TestTheGroupDiesWithRotatord(t *testing.T) {
 
 func TestTheGroupDiesWhenASuspendedRotatordsLeasePasses(t *testing.T) {
 	t.Parallel()
-	rotatord, pids := startStandIn(t, "2s")
-	if time.Sleep(3 * time.Second); !alive(pids[0]) || !alive(pids[1]) {
-		t.Fatal("a lease that is renewed has killed the program")
-	}
+	rotatord, pids := startStandIn(t, "3s")
 	if err := rotatord.Signal(syscall.SIGSTOP); err != nil {
 		t.Fatal(err)
 	}
 	awaitGone(t, pids)
+}
+
+func TestARenewalReplacesTheWatchdogsDeadlineAtOnce(t *testing.T) {
+	t.Parallel()
+	sleep := func(seconds string, first, second time.Duration) error {
+		limit, _ := renewedOnce(first, second)
+		return Program{Argv: []string{"sleep", seconds}, Stdout: Into(io.Discard)}.Run(Until(t.Context(), limit))
+	}
+	if err := sleep("4", 3*time.Second, time.Hour); err != nil {
+		t.Errorf("past its first deadline, a program whose lease was renewed gives %v", err)
+	}
+	// A watchdog that only asked now and then would not hear of this one in time.
+	if _, killed := errors.AsType[*exec.ExitError](sleep("60", time.Hour, 0)); !killed {
+		t.Error("a program has outlived its second deadline")
+	}
 }
 
 func TestHowAProgramEnds(t *testing.T) {

@@ -13,10 +13,14 @@ import (
 
 type untilKey struct{}
 
-// Until returns a context whose programs are killed at the time that until last
-// gave, whether or not rotatord is awake to do it. A zero time is no limit.
-func Until(ctx context.Context, until func() time.Time) context.Context {
-	return context.WithValue(ctx, untilKey{}, until)
+// Limit says when the right to act ends, and closes renewed once that has
+// changed. A zero time is no limit.
+type Limit func() (until time.Time, renewed <-chan struct{})
+
+// Until returns a context whose programs are killed at their limit, whether or
+// not rotatord is awake to do it.
+func Until(ctx context.Context, limit Limit) context.Context {
+	return context.WithValue(ctx, untilKey{}, limit)
 }
 
 // watchScript reads a process group, and the seconds that it has left if they
@@ -36,8 +40,6 @@ kill -s KILL 0`
 type watchdog struct {
 	cmd   *exec.Cmd
 	input io.Writer
-	fed   bool
-	until time.Time
 }
 
 func startWatchdog() (*watchdog, error) {
@@ -54,24 +56,19 @@ func startWatchdog() (*watchdog, error) {
 	return &watchdog{cmd: cmd, input: input}, nil
 }
 
-// feed tells the watchdog of a group's time, and returns when to do so again.
-func (w *watchdog) feed(ctx context.Context, group int) <-chan time.Time {
+// feed tells the watchdog of a group's time, and returns when to do so again. A
+// watchdog that heard of a renewal late would kill a program that may still act.
+func (w *watchdog) feed(ctx context.Context, group int) (renewed <-chan struct{}) {
 	var until time.Time
-	if ask, limited := ctx.Value(untilKey{}).(func() time.Time); limited {
-		until = ask()
+	if limit, limited := ctx.Value(untilKey{}).(Limit); limited {
+		until, renewed = limit()
 	}
-	left, line := max(0, time.Until(until)), strconv.Itoa(group)
+	line := strconv.Itoa(group)
 	if !until.IsZero() {
-		line += fmt.Sprintf(" %.3f", left.Seconds())
+		line += fmt.Sprintf(" %.3f", max(0, time.Until(until)).Seconds())
 	}
-	if !w.fed || !until.Equal(w.until) {
-		w.fed, w.until = true, until
-		fmt.Fprintln(w.input, line) // without its watchdog, a program is still ended by its context
-	}
-	if until.IsZero() {
-		return nil
-	}
-	return time.After(max(left/8, 10*time.Millisecond))
+	fmt.Fprintln(w.input, line) // without its watchdog, a program is still ended by its context
+	return renewed
 }
 
 func (w *watchdog) dismiss() {

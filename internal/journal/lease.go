@@ -35,8 +35,13 @@ type sharedLease struct {
 	mine claim
 	// ousted is the holder whose lease ran out before acquire took it.
 	ousted string
-	// until is when the holder has to have stopped, unless it renews first.
-	until atomic.Pointer[time.Time]
+	term   atomic.Pointer[term]
+}
+
+// term is when the holder has to have stopped, unless it renews first.
+type term struct {
+	until   time.Time
+	renewed chan struct{} // closed once another term has replaced this one
 }
 
 func newSharedLease(doc document[claim], stateKey, holder string, period time.Duration) *sharedLease {
@@ -46,6 +51,13 @@ func newSharedLease(doc document[claim], stateKey, holder string, period time.Du
 // trusted is how long a holder acts after sending a write that succeeded.
 // Others wait a whole period after seeing it, which leaves a third to stop in.
 func (t *sharedLease) trusted() time.Duration { return t.mine.Period * 2 / 3 }
+
+// trustFrom starts a new term with a write that was sent at that time.
+func (t *sharedLease) trustFrom(sent time.Time) {
+	if last := t.term.Swap(&term{sent.Add(t.trusted()), make(chan struct{})}); last != nil {
+		close(last.renewed)
+	}
+}
 
 // acquire returns the moment from which the lease counts.
 func (t *sharedLease) acquire(ctx context.Context, waiting []Waiting) (time.Time, error) {
@@ -111,7 +123,7 @@ func (t *sharedLease) watch(ctx context.Context, first snapshot[claim], waiting 
 // the lease can no longer be trusted.
 func (t *sharedLease) keep(ctx context.Context, since time.Time, lose context.CancelCauseFunc) (surrender func() error) {
 	renewing, stop := context.WithCancel(ctx)
-	t.until.Store(new(since.Add(t.trusted())))
+	t.trustFrom(since)
 	// A timer of its own, so that a renewal that hangs cannot delay the end.
 	expiry := time.AfterFunc(t.trusted()-time.Since(since), func() {
 		lose(fmt.Errorf("%w: %s could not be renewed for %s", ErrLeaseLost, t.doc.path(), t.trusted().Round(time.Millisecond)))
@@ -125,7 +137,7 @@ func (t *sharedLease) keep(ctx context.Context, since time.Time, lose context.Ca
 			sent = time.Now()
 			switch err := t.rewrite(renewing, t.mine, 2*interval); {
 			case err == nil:
-				t.until.Store(new(sent.Add(t.trusted())))
+				t.trustFrom(sent)
 				expiry.Reset(t.trusted() - time.Since(sent))
 			case errors.Is(err, ErrLeaseLost):
 				lose(err)

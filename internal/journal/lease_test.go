@@ -130,13 +130,29 @@ func TestTheLeaseEndsAtTwoThirdsFromBeforeTheLastRenewal(t *testing.T) {
 				a.suffer(faults{back: 7 * time.Second}) // the renewal leaves at 10s, and is answered at 17s
 				time.Sleep(18 * time.Second)
 				a.suffer(then)
-				same(t, lease.Until().Sub(start), 10*time.Second+period*2/3)
+				until, _ := lease.Until()
+				same(t, until.Sub(start), 10*time.Second+period*2/3)
 				<-lease.Context().Done()
 				same(t, time.Since(start), 10*time.Second+period*2/3)
 				is(t, context.Cause(lease.Context()), journal.ErrLeaseLost)
 			})
 		})
 	}
+}
+
+func TestEachRenewalIsToldAtOnce(t *testing.T) {
+	withHolder(t, func(t *testing.T, _, _ *host, lease *journal.Lease, start time.Time) {
+		for _, at := range []time.Duration{10 * time.Second, 20 * time.Second} {
+			_, renewed := lease.Until()
+			select {
+			case <-renewed:
+			case <-time.After(period):
+			}
+			until, _ := lease.Until()
+			same(t, time.Since(start), at)
+			same(t, until.Sub(start), at+period*2/3)
+		}
+	})
 }
 
 func TestALeaseSurvivesShortOutagesAndLostAnswers(t *testing.T) {

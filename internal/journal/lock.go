@@ -31,13 +31,14 @@ func (l *Lease) Context() context.Context { return l.ctx }
 // been cancelled. It is safe to repeat. After an error the lease just runs out.
 func (l *Lease) Release() error { return l.release() }
 
-// Until is when the lease can no longer be trusted, unless it is renewed first.
-// It is zero for a lock that lasts as long as its process.
-func (l *Lease) Until() time.Time {
+// Until is when the lease can no longer be trusted, unless it is renewed first,
+// which closes the channel. It is zero for a lock that lasts as long as its process.
+func (l *Lease) Until() (until time.Time, renewed <-chan struct{}) {
 	if t := leaseIn(l.ctx); t != nil {
-		return *t.until.Load()
+		now := t.term.Load()
+		return now.until, now.renewed
 	}
-	return time.Time{}
+	return time.Time{}, nil
 }
 
 // TakenFrom names the holder who let the lease run out. It is empty if the lease was free.
