@@ -52,11 +52,13 @@ func newSharedLease(doc document[claim], stateKey, holder string, period time.Du
 // Others wait a whole period after seeing it, which leaves a third to stop in.
 func (t *sharedLease) trusted() time.Duration { return t.mine.Period * 2 / 3 }
 
-// trustFrom starts a new term with a write that was sent at that time.
-func (t *sharedLease) trustFrom(sent time.Time) {
-	if last := t.term.Swap(&term{sent.Add(t.trusted()), make(chan struct{})}); last != nil {
+// trustFrom starts a new term with a write that was sent at that time, and returns what is left of it.
+func (t *sharedLease) trustFrom(sent time.Time) time.Duration {
+	next := &term{sent.Add(t.trusted()), make(chan struct{})}
+	if last := t.term.Swap(next); last != nil {
 		close(last.renewed)
 	}
+	return time.Until(next.until)
 }
 
 // acquire returns the moment from which the lease counts.
@@ -123,9 +125,8 @@ func (t *sharedLease) watch(ctx context.Context, first snapshot[claim], waiting 
 // the lease can no longer be trusted.
 func (t *sharedLease) keep(ctx context.Context, since time.Time, lose context.CancelCauseFunc) (surrender func() error) {
 	renewing, stop := context.WithCancel(ctx)
-	t.trustFrom(since)
 	// A timer of its own, so that a renewal that hangs cannot delay the end.
-	expiry := time.AfterFunc(t.trusted()-time.Since(since), func() {
+	expiry := time.AfterFunc(t.trustFrom(since), func() {
 		lose(fmt.Errorf("%w: %s could not be renewed for %s", ErrLeaseLost, t.doc.path(), t.trusted().Round(time.Millisecond)))
 		stop()
 	})
@@ -137,8 +138,7 @@ func (t *sharedLease) keep(ctx context.Context, since time.Time, lose context.Ca
 			sent = time.Now()
 			switch err := t.rewrite(renewing, t.mine, 2*interval); {
 			case err == nil:
-				t.trustFrom(sent)
-				expiry.Reset(t.trusted() - time.Since(sent))
+				expiry.Reset(t.trustFrom(sent))
 			case errors.Is(err, ErrLeaseLost):
 				lose(err)
 				return
