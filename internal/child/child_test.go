@@ -20,18 +20,19 @@ const withHelper = `sleep 600 & echo $$ $!; wait`
 
 const standIn = "ROTATORD_TEST_STAND_IN"
 
-// renewedOnce is a limit that is renewed as soon as it has been read. told is
-// closed at the second reading, by when the watchdog has the first.
-func renewedOnce(first, second time.Duration) (_ Limit, told <-chan struct{}) {
-	readings, renewed, again := 0, make(chan struct{}), make(chan struct{})
+// renewing is a limit whose terms are each renewed as soon as they have been read, but
+// for the last. told is closed at that reading, by when the watchdog has the others.
+func renewing(terms ...time.Duration) (_ Limit, told <-chan struct{}) {
+	renewed, last := make(chan struct{}), make(chan struct{})
+	close(renewed)
 	return func() (time.Time, <-chan struct{}) {
-		if readings++; readings == 1 {
-			close(renewed)
-			return time.Now().Add(first), renewed
+		until := time.Now().Add(terms[0])
+		if terms = terms[1:]; len(terms) > 0 {
+			return until, renewed
 		}
-		close(again)
-		return time.Now().Add(second), nil
-	}, again
+		close(last)
+		return until, nil
+	}, last
 }
 
 // TestMain lets the test binary stand in for rotatord, with a right to act that runs out.
@@ -40,7 +41,7 @@ func TestMain(m *testing.M) {
 	if err != nil {
 		os.Exit(m.Run())
 	}
-	limit, told := renewedOnce(lease, lease)
+	limit, told := renewing(lease, lease)
 	program := Program{Argv: []string{"/bin/sh", "-c", withHelper}, Stdout: func(r io.Reader) {
 		<-told // the script can be quicker than the word to the watchdog
 		Into(os.Stdout)(r)
@@ -97,16 +98,19 @@ func TestTheGroupDiesWhenASuspendedRotatordsLeasePasses(t *testing.T) {
 	if err := rotatord.Signal(syscall.SIGSTOP); err != nil {
 		t.Fatal(err)
 	}
+	if !alive(pids[0]) || !alive(pids[1]) {
+		t.Fatal("the program has ended while the lease held")
+	}
 	awaitGone(t, pids)
 }
 
 func TestARenewalReplacesTheWatchdogsDeadlineAtOnce(t *testing.T) {
 	t.Parallel()
-	sleep := func(seconds string, first, second time.Duration) error {
-		limit, _ := renewedOnce(first, second)
+	sleep := func(seconds string, terms ...time.Duration) error {
+		limit, _ := renewing(terms...)
 		return Program{Argv: []string{"sleep", seconds}, Stdout: Into(io.Discard)}.Run(Until(t.Context(), limit))
 	}
-	if err := sleep("4", 3*time.Second, time.Hour); err != nil {
+	if err := sleep("4", 3*time.Second, 3*time.Second, time.Hour); err != nil {
 		t.Errorf("past its first deadline, a program whose lease was renewed gives %v", err)
 	}
 	// A watchdog that only asked now and then would not hear of this one in time.
