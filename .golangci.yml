@@ -3,6 +3,7 @@ version: "2"
 run:
   allow-serial-runners: true
   timeout: 20m
+  build-tags: [live, system]
 
 linters:
   default: standard

@@ -9,6 +9,10 @@ pins() {
     lab) echo terraform=1.15.5 opentofu=1.11.5 terraform-provider-aws=6.46.0 moto=5.1.22 flask=3.1 python=3.12 ;;
     aws5) echo terraform-provider-aws=5.100.0 ;;
     lint) echo golangci-lint=2.12.2 ;;
+    etcd) echo etcd=3.4.16 ;;
+    mongodb) echo mongodb=8.3.7 ;;
+    opensearch) echo opensearch=3.5.0 ;;
+    postgresql) echo postgresql=15 ;;
     *) echo "$0: no set of tools is named $1; there are lab, aws5 and lint" >&2; exit 2 ;;
   esac
 }

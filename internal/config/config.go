@@ -50,6 +50,7 @@ type Fleet struct {
 	Terraform Terraform
 	TFVars    TFVars
 	Image     Image
+	Service   *Service // nil: rotatord knows only what the checks say
 	Rollout   Rollout
 	Health    Health
 	Hooks     []Hook // in file order
@@ -125,6 +126,7 @@ const (
 	ApproveNever  Approval = "none"
 	ApproveStart  Approval = "start"
 	ApproveCanary Approval = "canary"
+	ApproveLeader Approval = "leader"
 )
 
 // Rollout is the pace and the caution of a rotation.
@@ -163,6 +165,8 @@ type Health struct {
 	Interval time.Duration
 	Passes   int // in a row
 	Checks   []Check
+	// Gates say whether the cluster can spare a member, and nothing of its health.
+	Gates []Check
 	// IgnoreTargetGroups names groups in which a sound member may be unhealthy, such as a leader's.
 	IgnoreTargetGroups []string
 }
@@ -177,10 +181,13 @@ type Check struct {
 	Timeout time.Duration
 }
 
-// HookPoint is a moment in a batch at which hooks run.
+// HookPoint is a moment in a run or in a batch at which hooks run.
 type HookPoint string
 
 const (
+	BeforeRotation HookPoint = "before_rotation"
+	AfterRotation  HookPoint = "after_rotation"
+
 	BeforeStop   HookPoint = "before_stop"
 	AfterAttach  HookPoint = "after_attach"
 	AfterHealthy HookPoint = "after_healthy"

@@ -25,6 +25,15 @@ type Subject struct {
 	Groups []inventory.Target
 	// Idle says that it has yet to get its volumes, so only EC2 can be asked about it.
 	Idle bool
+	// Peers lists every member of the fleet, this one too.
+	Peers []Peer
+}
+
+// Peer is a member as commands are told of it. One without an instance has only its key.
+type Peer struct {
+	Key        string `json:"key"`
+	InstanceID string `json:"instance_id"`
+	PrivateIP  string `json:"private_ip"`
 }
 
 // Subject returns the member as checks and hooks see it.
