@@ -154,7 +154,7 @@ func TestEachFaultIsReportedOnce(t *testing.T) {
 		{fleetWith("rollout {}\nrollout {}"), "already has a rollout block on line 2"},
 		{fleetWith(`rollout { strategy = "serge" }`), `did you mean "surge"?`},
 		{fleetWith(`rollout { strategy = surge }`), "write text in double quotes"},
-		{fleetWith(`rollout { approval = "always" }`), "use none, start or canary"},
+		{fleetWith(`rollout { approval = "always" }`), "use none, start, canary or leader"},
 		{fleetWith(`rollout { bake = 30 }`), `"30" is not a duration`},
 		{fleetWith(`rollout { bake = "-1d" }`), "is not a duration"},
 		{fleetWith(`rollout { batch_size = "150%" }`), `"1%" to "100%"`},

@@ -55,14 +55,17 @@ func readSlack(s *section, dir string) *Slack {
 // Outside the service, where there are none, "${credentials}" stays in the path:
 // the settings still load, and an attempt to open the file shows the cause.
 func secretPath(s *section, name, dir string) string {
-	expr := s.expr(name)
-	if expr == nil {
-		return ""
+	if expr := s.expr(name); expr != nil {
+		return secretPathOf(s, name, expr, dir)
 	}
+	return ""
+}
+
+func secretPathOf(s *section, name string, expr hclsyntax.Expression, dir string) string {
 	parts := templateParts(expr)
-	if hcl.ExprAsKeyword(parts[0]) != "credentials" {
+	if len(parts) == 0 || hcl.ExprAsKeyword(parts[0]) != "credentials" {
 		path, _ := parseExpr(s, name, expr, func(text string) (string, error) {
-			if strings.Contains(text, "://") || strings.HasPrefix(text, "xox") {
+			if strings.Contains(text, "://") || strings.HasPrefix(text, "xox") || strings.Contains(text, "-----BEGIN") {
 				return "", errors.New("this looks like the secret itself; put it in a file, and give that file's path")
 			}
 			return pathFrom(dir)(text)
@@ -74,7 +77,7 @@ func secretPath(s *section, name, dir string) string {
 			return filepath.Join(cmp.Or(os.Getenv("CREDENTIALS_DIRECTORY"), "${credentials}"), file)
 		}
 	}
-	s.reject(name, `write "${credentials}/NAME", with the name that LoadCredential= gives the file`)
+	s.report(expr.Range(), name+`: write "${credentials}/NAME", with the name that LoadCredential= gives the file`)
 	return ""
 }
 

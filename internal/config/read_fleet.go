@@ -77,7 +77,13 @@ func readFleet(s *section, dir string, claims *claims) Fleet {
 		claims.variable(s, f.Name, f.TFVars.File, "old", f.TFVars.Old)
 	})
 	s.single("image", "", func(s *section) { f.Image = readImage(s) })
-	s.withDefaults("rollout", func(s *section) { f.Rollout = readRollout(s) })
+	s.single("service", "etcd", func(s *section) { f.Service = readService(s, dir) })
+	s.withDefaults("rollout", func(s *section) {
+		f.Rollout = readRollout(s)
+		if f.Rollout.Approval == ApproveLeader && f.Service == nil && len(f.Rollout.Last) == 0 && !s.has("last_command") {
+			s.reject("approval", "nothing says which member leads; add a service block, last or last_command")
+		}
+	})
 	s.withDefaults("health", func(s *section) { f.Health = readHealth(s) })
 	s.each("hook", string(BeforeStop), func(s *section) { f.Hooks = append(f.Hooks, readHook(s)) })
 	s.single("git", "", func(s *section) {
@@ -170,7 +176,7 @@ func readRollout(s *section) Rollout {
 		Snapshot:      setting(s, "snapshot", true, boolean),
 		KeepSnapshots: setting(s, "keep_snapshots", 2, atLeast(1)),
 		OnFailure:     setting(s, "on_failure", RollBack, enum(RollBack, Halt)),
-		Approval:      setting(s, "approval", ApproveNever, enum(ApproveNever, ApproveStart, ApproveCanary)),
+		Approval:      setting(s, "approval", ApproveNever, enum(ApproveNever, ApproveStart, ApproveCanary, ApproveLeader)),
 		Skip:          list(s, "skip", nonEmpty),
 		Last:          list(s, "last", nonEmpty),
 		LastCommand:   command(s, "last_command"),

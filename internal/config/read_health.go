@@ -20,17 +20,24 @@ func readHealth(s *section) Health {
 	if len(*s.problems) == faults && int64(h.Passes-1) > int64(h.Timeout/h.Interval) {
 		s.reject("timeout", fmt.Sprintf("%s is too short for %d passes %s apart, so every batch would fail; raise it", h.Timeout, h.Passes, h.Interval))
 	}
+	h.Checks = readChecks(s, "check", "api")
+	h.Gates = readChecks(s, "gate", "lag")
+	return h
+}
+
+// readChecks reads the blocks of one type, check or gate.
+func readChecks(parent *section, block, exampleName string) (checks []Check) {
 	lines := map[string]int{}
-	s.each("check", "api", func(s *section) {
+	parent.each(block, exampleName, func(s *section) {
 		if strings.TrimSpace(s.label) == "" {
-			s.report(s.at, `check needs a name, as in check "api" { … }`)
+			s.report(s.at, fmt.Sprintf("%s needs a name, as in %[1]s %q { … }", block, exampleName))
 		} else if line, taken := lines[s.label]; taken {
 			s.report(s.at, fmt.Sprintf("there is already a %s on line %d; rename one", s.name, line))
 		}
 		lines[s.label] = s.at.Start.Line
-		h.Checks = append(h.Checks, readCheck(s))
+		checks = append(checks, readCheck(s))
 	})
-	return h
+	return checks
 }
 
 func readCheck(s *section) Check {
@@ -50,11 +57,17 @@ func readCheck(s *section) Check {
 }
 
 func readHook(s *section) Hook {
-	point, err := enum(BeforeStop, AfterAttach, AfterHealthy)(s.label)
+	point, err := enum(BeforeRotation, BeforeStop, AfterAttach, AfterHealthy, AfterRotation)(s.label)
 	if err != nil {
 		s.report(s.at, "hook: "+err.Error())
 	}
-	s.requireOne("command", "ssm")
+	if point != BeforeRotation && point != AfterRotation {
+		s.requireOne("command", "ssm")
+	} else if s.has("ssm") {
+		s.reject("ssm", s.name+" is about no member, so there is no instance to run this on; use command")
+	} else {
+		s.require("command", `["./silence.sh"]`)
+	}
 	return Hook{
 		Point:   point,
 		Command: command(s, "command"),

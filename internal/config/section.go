@@ -21,6 +21,7 @@ type section struct {
 	problems *[]Problem
 
 	settings, blocks []string // the names asked for
+	refused          []string // names that are known, but never suggested
 	wanted           []want
 }
 
@@ -48,6 +49,14 @@ func (s *section) reject(name, message string) {
 		at = attr.Expr.Range()
 	}
 	s.report(at, name+": "+message)
+}
+
+// refuse reports a setting that people will try and that has no place here. It does not read the value.
+func (s *section) refuse(name, message string) {
+	if s.has(name) {
+		s.refused = append(s.refused, name)
+		s.reject(name, message)
+	}
 }
 
 func (s *section) has(name string) bool { return s.body.Attributes[name] != nil }
@@ -136,7 +145,7 @@ func (s *section) finish() {
 	for _, attr := range slices.SortedFunc(maps.Values(s.body.Attributes), inFileOrder) {
 		name := attr.Name
 		switch {
-		case slices.Contains(s.settings, name), s.full():
+		case slices.Contains(s.settings, name), slices.Contains(s.refused, name), s.full():
 			continue
 		case slices.Contains(s.blocks, name):
 			s.report(attr.NameRange, fmt.Sprintf("%s is a block; write it without the =", name))

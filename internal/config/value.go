@@ -101,7 +101,7 @@ func textOf(expr hcl.Expression) (string, error) {
 		case root == "member":
 			return "", errors.New("${member.…} works only in http and tcp checks; commands get $ROTATORD_MEMBER, $ROTATORD_PRIVATE_IP and more in their environment")
 		case root == "credentials":
-			return "", errors.New("${credentials} works only at the start of Slack's webhook_url_file and token_file")
+			return "", errors.New("${credentials} works only at the start of the path of a secret or a TLS file, such as token_file")
 		case bare:
 			return "", errors.New("settings have no variables; write text in double quotes")
 		default:

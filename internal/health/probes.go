@@ -1,11 +1,10 @@
-// Package health runs the checks and hooks of a fleet's settings, on this host
+// Package health runs the checks, gates and hooks of a fleet's settings, on this host
 // or on a member.
 package health
 
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -13,6 +12,7 @@ import (
 	"github.com/rotatord/rotatord/internal/config"
 	"github.com/rotatord/rotatord/internal/rotation/decide"
 	"github.com/rotatord/rotatord/internal/rotation/port"
+	"github.com/rotatord/rotatord/internal/slice"
 )
 
 const (
@@ -25,7 +25,7 @@ type Remote interface {
 	RunCommand(ctx context.Context, instanceID, comment string, env, commands []string, timeout time.Duration) (output string, err error)
 }
 
-// Probes runs one fleet's checks and hooks. It is safe for concurrent use.
+// Probes runs one fleet's checks, gates and hooks. It is safe for concurrent use.
 type Probes struct {
 	fleet  config.Fleet
 	dir    string
@@ -39,18 +39,19 @@ func New(fleet config.Fleet, dir string, remote Remote) *Probes {
 	return &Probes{fleet: fleet, dir: dir, remote: remote}
 }
 
-// ReadOnly returns the probes without the ssm checks. Run Command is a root shell
-// on the member, which no role that only reads can be given.
+// ReadOnly returns the probes without the ssm checks and gates. Run Command is a root
+// shell on the member, which no role that only reads can be given.
 func (p *Probes) ReadOnly() *Probes {
 	fleet := p.fleet
-	fleet.Health.Checks = slices.DeleteFunc(slices.Clone(fleet.Health.Checks), func(c config.Check) bool { return len(c.SSM) > 0 })
+	local := func(c config.Check) bool { return len(c.SSM) == 0 }
+	fleet.Health.Checks, fleet.Health.Gates = slice.Filter(fleet.Health.Checks, local), slice.Filter(fleet.Health.Gates, local)
 	return New(fleet, p.dir, p.remote)
 }
 
 // Check runs the checks once in file order, and returns those that fail.
 func (p *Probes) Check(ctx context.Context, s decide.Subject, thorough bool) (failed []decide.FailedCheck) {
 	for _, check := range p.fleet.Health.Checks {
-		if err := p.check(ctx, check, s); err != nil {
+		if err := p.check(ctx, "check", check, s); err != nil {
 			failed = append(failed, decide.FailedCheck{Name: check.Name, Err: fmt.Errorf("check %q: %w", check.Name, err), NotRun: port.NotRun(err)})
 			if !thorough {
 				break
@@ -60,14 +61,33 @@ func (p *Probes) Check(ctx context.Context, s decide.Subject, thorough bool) (fa
 	return failed
 }
 
-func (p *Probes) check(ctx context.Context, check config.Check, s decide.Subject) error {
+// Gate asks the gates in file order about one member of a batch that is about to go, up to the first that fails.
+func (p *Probes) Gate(ctx context.Context, s decide.Subject, batch []string) error {
+	for _, gate := range p.fleet.Health.Gates {
+		if err := p.gate(ctx, gate, s, batch); err != nil {
+			return fmt.Errorf("gate %q: %w", gate.Name, err)
+		}
+	}
+	return nil
+}
+
+func (p *Probes) gate(ctx context.Context, gate config.Check, s decide.Subject, batch []string) error {
+	keys, room := keyLines(batch), roomFor(gate.Command)
+	if len(keys) > room && !gate.HTTP.IsSet() && !gate.TCP.IsSet() {
+		// Told of no keys, a script would find that the cluster can spare them.
+		return port.NotRunError{Err: fmt.Errorf("the batch's keys take more than the %d KiB that ROTATORD_BATCH can hold; lower batch_size", room>>10)}
+	}
+	return p.check(ctx, "gate", gate, s, "ROTATORD_BATCH="+keys)
+}
+
+func (p *Probes) check(ctx context.Context, block string, check config.Check, s decide.Subject, env ...string) error {
 	switch {
 	case check.HTTP.IsSet():
 		return p.connect(ctx, probeHTTP, check.HTTP, check.Timeout, s)
 	case check.TCP.IsSet():
 		return p.connect(ctx, probeTCP, check.TCP, check.Timeout, s)
 	}
-	return p.execute(ctx, "check "+check.Name, check.Command, check.SSM, check.Timeout, s)
+	return p.execute(ctx, block+" "+check.Name, check.Command, check.SSM, check.Timeout, s, env...)
 }
 
 // Hook runs the hooks of one point in file order, up to the first that fails.
@@ -81,6 +101,26 @@ func (p *Probes) Hook(ctx context.Context, point config.HookPoint, s decide.Subj
 		}
 	}
 	return nil
+}
+
+// RotationHook runs the hooks before or after a run, in file order. The first failure
+// ends those before it. Those after it all run, since each has something of its own to undo.
+func (p *Probes) RotationHook(ctx context.Context, point config.HookPoint, run decide.Occasion) (failed error) {
+	for _, hook := range p.fleet.Hooks {
+		if hook.Point != point {
+			continue
+		}
+		switch err := p.executeHere(ctx, hook.Command, hook.Timeout, p.runEnvironment(run)); {
+		case err == nil:
+		case point == config.BeforeRotation:
+			return fmt.Errorf("hook %q: %w", point, err)
+		case failed == nil:
+			failed = fmt.Errorf("hook %q: %w", point, err)
+		default:
+			failed = fmt.Errorf("%w; %w", failed, err)
+		}
+	}
+	return failed
 }
 
 // Last runs last_command, if there is one, and returns the keys that it prints.
@@ -124,28 +164,19 @@ func (p *Probes) connect(ctx context.Context, probe func(context.Context, string
 }
 
 // execute runs argv on this host, or else the shell commands on the member.
-func (p *Probes) execute(ctx context.Context, what string, argv, commands []string, timeout time.Duration, s decide.Subject) error {
+func (p *Probes) execute(ctx context.Context, what string, argv, commands []string, timeout time.Duration, s decide.Subject, more ...string) error {
+	env := append(p.environment(s, roomFor(argv)), more...)
 	if len(argv) == 0 {
-		output, err := p.remote.RunCommand(ctx, s.Instance.ID, "rotatord "+what, p.environment(s), commands, timeout)
+		output, err := p.remote.RunCommand(ctx, s.Instance.ID, "rotatord "+what, env, commands, timeout)
 		return withOutput(err, output)
 	}
-	output := &tail{limit: keptOutput}
-	err := p.run(ctx, child.Program{Argv: argv, Stdout: child.Into(output), Timeout: timeout}, p.environment(s)...)
-	return withOutput(err, output.String())
+	return p.executeHere(ctx, argv, timeout, env)
 }
 
-// environment sets empty values too, so that none is inherited and `set -u` is safe.
-func (p *Probes) environment(s decide.Subject) []string {
-	return []string{
-		"ROTATORD_FLEET=" + p.fleet.Name,
-		"ROTATORD_MEMBER=" + s.Member,
-		"ROTATORD_INSTANCE_ID=" + s.Instance.ID,
-		"ROTATORD_AMI=" + s.Instance.AMI,
-		"ROTATORD_PRIVATE_IP=" + s.Instance.PrivateIP,
-		"ROTATORD_VOLUME_IDS=" + strings.Join(s.VolumeIDs, " "),
-		"ROTATORD_OLD_INSTANCE_ID=" + s.OldInstanceID,
-		"ROTATORD_OLD_PRIVATE_IP=" + s.OldPrivateIP,
-	}
+func (p *Probes) executeHere(ctx context.Context, argv []string, timeout time.Duration, env []string) error {
+	output := &tail{limit: keptOutput}
+	err := p.run(ctx, child.Program{Argv: argv, Stdout: child.Into(output), Timeout: timeout}, env...)
+	return withOutput(err, output.String())
 }
 
 // within gives a timeout a cause of its own, so that no caller takes it for the

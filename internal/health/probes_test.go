@@ -29,7 +29,7 @@ var subject = decide.Subject{
 
 var subjectEnv = []string{
 	"ROTATORD_AMI=ami-2", "ROTATORD_FLEET=db", "ROTATORD_INSTANCE_ID=i-2", "ROTATORD_MEMBER=a; $(echo no)",
-	"ROTATORD_OLD_INSTANCE_ID=i-1", "ROTATORD_OLD_PRIVATE_IP=", "ROTATORD_PRIVATE_IP=127.0.0.1", "ROTATORD_VOLUME_IDS=vol-1 vol-2",
+	"ROTATORD_OLD_INSTANCE_ID=i-1", "ROTATORD_OLD_PRIVATE_IP=", "ROTATORD_PEERS=[]", "ROTATORD_PRIVATE_IP=127.0.0.1", "ROTATORD_VOLUME_IDS=vol-1 vol-2",
 }
 
 func sh(script string) []string { return []string{"sh", "-c", script} }

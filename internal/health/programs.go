@@ -14,7 +14,7 @@ import (
 	"github.com/rotatord/rotatord/internal/guard"
 )
 
-// Missing finds the programs of checks, hooks and last_command that could not be started.
+// Missing finds the programs of checks, gates, hooks and last_command that could not be started.
 func (p *Probes) Missing() (found []guard.Finding) {
 	judge := func(what string, argv []string) {
 		if len(argv) == 0 {
@@ -26,6 +26,9 @@ func (p *Probes) Missing() (found []guard.Finding) {
 	}
 	for _, check := range p.fleet.Health.Checks {
 		judge(fmt.Sprintf("check %q", check.Name), check.Command)
+	}
+	for _, gate := range p.fleet.Health.Gates {
+		judge(fmt.Sprintf("gate %q", gate.Name), gate.Command)
 	}
 	for _, hook := range p.fleet.Hooks {
 		judge(fmt.Sprintf("hook %q", hook.Point), hook.Command)
