@@ -2,6 +2,7 @@ package lab
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 
@@ -28,6 +29,24 @@ func (l *Lab) CopyBareExample(dir, ami string) error {
 		editHCL(filepath.Join(dir, "rotatord.hcl"), func(file *hclwrite.Body) {
 			fleet := file.FirstMatchingBlock("fleet", []string{"db"}).Body()
 			fleet.RemoveBlock(fleet.FirstMatchingBlock("hook", []string{"before_stop"}))
+		}),
+	)
+}
+
+// CopyServiceExample copies the bare example for instances that boot, at addresses
+// in cidr. It has no DNS records, and an empty service block in place of its check.
+func (l *Lab) CopyServiceExample(dir, ami, kind, cidr string) error {
+	if err := l.CopyBareExample(dir, ami); err != nil {
+		return err
+	}
+	return errors.Join(
+		os.Remove(filepath.Join(dir, "dns.tf")),
+		MergeHCL(filepath.Join(dir, "network.tf"), fmt.Sprintf(`resource "aws_vpc" { cidr_block = %q }`, cidr)),
+		editHCL(filepath.Join(dir, "rotatord.hcl"), func(file *hclwrite.Body) {
+			fleet := file.FirstMatchingBlock("fleet", []string{"db"}).Body()
+			health := fleet.FirstMatchingBlock("health", nil).Body()
+			health.RemoveBlock(health.FirstMatchingBlock("check", []string{"mounted"}))
+			fleet.AppendNewBlock("service", []string{kind})
 		}),
 	)
 }
