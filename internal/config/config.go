@@ -179,6 +179,12 @@ type Check struct {
 	Command []string // a program and its arguments
 	SSM     []string // shell lines, run on the member
 	Timeout time.Duration
+
+	// The rest goes only with HTTP.
+	Headers     map[string]string // by canonical name
+	HeaderFiles map[string]string // files that hold the values of more headers
+	TLS         *TLS
+	Condition   Condition
 }
 
 // HookPoint is a moment in a run or in a batch at which hooks run.

@@ -54,7 +54,7 @@ func Load(path string) (*Config, error) {
 
 	c := &Config{Path: absolute, Dir: filepath.Dir(absolute)}
 	var problems []Problem
-	root := &section{name: "the file", problems: &problems}
+	root := &section{name: "the file", src: src, problems: &problems}
 	if root.body = parse(root, src); root.body != nil {
 		c.read(root)
 		root.finish()

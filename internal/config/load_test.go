@@ -44,7 +44,7 @@ func mustLoad(t *testing.T, src string) *Config {
 
 func expect[T any](t *testing.T, want, got T) {
 	t.Helper()
-	if diff := cmp.Diff(want, got, cmp.AllowUnexported(Template{}, templatePart{})); diff != "" {
+	if diff := cmp.Diff(want, got, cmp.AllowUnexported(Template{}, templatePart{}, Condition{})); diff != "" {
 		t.Errorf("-want +got:\n%s", diff)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -51,6 +52,11 @@ func readSlack(s *section, dir string) *Slack {
 	}
 }
 
+// noCredentials starts the path of a credential outside the service.
+const noCredentials = "${credentials}"
+
+var secretLike = regexp.MustCompile(`://|^xox|-----BEGIN|^(?i:bearer|basic|apikey) `)
+
 // secretPath reads the path of a file that may be one of systemd's credentials.
 // Outside the service, where there are none, "${credentials}" stays in the path:
 // the settings still load, and an attempt to open the file shows the cause.
@@ -65,7 +71,7 @@ func secretPathOf(s *section, name string, expr hclsyntax.Expression, dir string
 	parts := templateParts(expr)
 	if len(parts) == 0 || hcl.ExprAsKeyword(parts[0]) != "credentials" {
 		path, _ := parseExpr(s, name, expr, func(text string) (string, error) {
-			if strings.Contains(text, "://") || strings.HasPrefix(text, "xox") || strings.Contains(text, "-----BEGIN") {
+			if secretLike.MatchString(text) {
 				return "", errors.New("this looks like the secret itself; put it in a file, and give that file's path")
 			}
 			return pathFrom(dir)(text)
@@ -74,7 +80,7 @@ func secretPathOf(s *section, name string, expr hclsyntax.Expression, dir string
 	}
 	if rest, ok := parts[len(parts)-1].(*hclsyntax.LiteralValueExpr); ok && len(parts) == 2 && rest.Val.Type() == cty.String {
 		if file, ok := strings.CutPrefix(rest.Val.AsString(), "/"); ok && filepath.IsLocal(file) {
-			return filepath.Join(cmp.Or(os.Getenv("CREDENTIALS_DIRECTORY"), "${credentials}"), file)
+			return filepath.Join(cmp.Or(os.Getenv("CREDENTIALS_DIRECTORY"), noCredentials), file)
 		}
 	}
 	s.report(expr.Range(), name+`: write "${credentials}/NAME", with the name that LoadCredential= gives the file`)

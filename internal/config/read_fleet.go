@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+
 	"github.com/rotatord/rotatord/internal/inventory"
 	"github.com/rotatord/rotatord/internal/tfvars"
 )
@@ -84,7 +86,7 @@ func readFleet(s *section, dir string, claims *claims) Fleet {
 			s.reject("approval", "nothing says which member leads; add a service block, last or last_command")
 		}
 	})
-	s.withDefaults("health", func(s *section) { f.Health = readHealth(s) })
+	s.withDefaults("health", func(s *section) { f.Health = readHealth(s, dir) })
 	s.each("hook", string(BeforeStop), func(s *section) { f.Hooks = append(f.Hooks, readHook(s)) })
 	s.single("git", "", func(s *section) {
 		f.Git = &Git{
@@ -157,11 +159,15 @@ func readImage(s *section) Image {
 	default:
 		s.requireOne("ssm_parameter", "owners")
 	}
+	tags := textMap(s, "tags", `{ Role = "db" }`, nonEmpty, func(expr hclsyntax.Expression) string {
+		value, _ := parseExpr(s, "tags", expr, anyText)
+		return value
+	})
 	return Image{
 		SSMParameter: setting(s, "ssm_parameter", "", nonEmpty),
 		Owners:       filledList(s, "owners", imageOwner),
 		Name:         setting(s, "name", "", nonEmpty),
-		Tags:         s.textMap("tags"),
+		Tags:         tags,
 		MinAge:       setting(s, "min_age", 0, parseDuration),
 		Deny:         list(s, "deny", amiID),
 	}

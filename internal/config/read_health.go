@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-func readHealth(s *section) Health {
+func readHealth(s *section, dir string) Health {
 	faults := len(*s.problems)
 	h := Health{
 		Timeout:  setting(s, "timeout", 10*time.Minute, positiveDuration),
@@ -20,13 +20,13 @@ func readHealth(s *section) Health {
 	if len(*s.problems) == faults && int64(h.Passes-1) > int64(h.Timeout/h.Interval) {
 		s.reject("timeout", fmt.Sprintf("%s is too short for %d passes %s apart, so every batch would fail; raise it", h.Timeout, h.Passes, h.Interval))
 	}
-	h.Checks = readChecks(s, "check", "api")
-	h.Gates = readChecks(s, "gate", "lag")
+	h.Checks = readChecks(s, "check", "api", dir)
+	h.Gates = readChecks(s, "gate", "lag", dir)
 	return h
 }
 
 // readChecks reads the blocks of one type, check or gate.
-func readChecks(parent *section, block, exampleName string) (checks []Check) {
+func readChecks(parent *section, block, exampleName, dir string) (checks []Check) {
 	lines := map[string]int{}
 	parent.each(block, exampleName, func(s *section) {
 		if strings.TrimSpace(s.label) == "" {
@@ -35,18 +35,18 @@ func readChecks(parent *section, block, exampleName string) (checks []Check) {
 			s.report(s.at, fmt.Sprintf("there is already a %s on line %d; rename one", s.name, line))
 		}
 		lines[s.label] = s.at.Start.Line
-		checks = append(checks, readCheck(s))
+		checks = append(checks, readCheck(s, dir))
 	})
 	return checks
 }
 
-func readCheck(s *section) Check {
+func readCheck(s *section, dir string) Check {
 	s.requireOne("http", "tcp", "command", "ssm")
 	timeout := 10 * time.Second
 	if s.has("ssm") {
 		timeout = time.Minute // Run Command takes seconds just to deliver
 	}
-	return Check{
+	c := Check{
 		Name:    s.label,
 		HTTP:    template(s, "http", httpURL),
 		TCP:     template(s, "tcp", tcpAddress),
@@ -54,6 +54,8 @@ func readCheck(s *section) Check {
 		SSM:     filledList(s, "ssm", nonEmpty),
 		Timeout: setting(s, "timeout", timeout, positiveDuration),
 	}
+	readHTTP(s, &c, dir)
+	return c
 }
 
 func readHook(s *section) Hook {
@@ -85,6 +87,8 @@ func command(s *section, name string) []string {
 	return argv
 }
 
+var sampleMember = Member{Fleet: "db", Key: "1", InstanceID: "i-1", AMI: "ami-1", PrivateIP: "192.0.2.1", Zone: "zone"}
+
 // template reads a template, and tries it on a made-up member so that a
 // malformed address shows now and not in the middle of a batch.
 func template(s *section, name string, check parser[string]) Template {
@@ -95,7 +99,7 @@ func template(s *section, name string, check parser[string]) Template {
 	t, err := templateOf(expr)
 	var sample string
 	if err == nil {
-		sample, err = t.Render(Member{Fleet: "db", Key: "1", InstanceID: "i-1", AMI: "ami-1", PrivateIP: "192.0.2.1", Zone: "zone"})
+		sample, err = t.Render(sampleMember)
 	}
 	if err == nil {
 		_, err = check(sample)

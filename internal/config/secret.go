@@ -1,12 +1,17 @@
 package config
 
 import (
+	"bytes"
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
 	"os"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 )
+
+const bom = "\uFEFF"
 
 // TLS names the files of a TLS client. Without CAFile, the system's authorities count.
 type TLS struct {
@@ -21,7 +26,7 @@ func (t *TLS) Load() (*tls.Config, error) {
 	}
 	c := &tls.Config{ServerName: t.ServerName}
 	if t.CAFile != "" {
-		pem, err := os.ReadFile(t.CAFile)
+		pem, err := readText(t.CAFile)
 		if err != nil {
 			return nil, fmt.Errorf("ca_file: %w", err)
 		}
@@ -30,24 +35,57 @@ func (t *TLS) Load() (*tls.Config, error) {
 		}
 	}
 	if t.CertFile != "" {
-		cert, err := tls.LoadX509KeyPair(t.CertFile, t.KeyFile)
+		cert, err := t.keyPair()
 		if err != nil {
-			return nil, fmt.Errorf("cert_file %s with key_file %s: %w", t.CertFile, t.KeyFile, err)
+			return nil, err
 		}
 		c.Certificates = []tls.Certificate{cert}
 	}
 	return c, nil
 }
 
-// ReadSecret returns the one line of a file. No error quotes it.
+func (t *TLS) keyPair() (tls.Certificate, error) {
+	cert, err := readText(t.CertFile)
+	if err != nil {
+		return tls.Certificate{}, fmt.Errorf("cert_file: %w", err)
+	}
+	key, err := readText(t.KeyFile)
+	if err != nil {
+		return tls.Certificate{}, fmt.Errorf("key_file: %w", err)
+	}
+	pair, err := tls.X509KeyPair(cert, key)
+	switch {
+	case err == nil:
+		return pair, nil
+	case bytes.Contains(key, []byte("ENCRYPTED")):
+		return pair, fmt.Errorf("key_file: %s needs a passphrase; save the key without one, with `openssl pkey`", t.KeyFile)
+	}
+	return pair, fmt.Errorf("cert_file %s with key_file %s: %w", t.CertFile, t.KeyFile, err)
+}
+
+// ReadSecret returns the one line of a file. Spaces count, since a password may
+// end in one. No error quotes the secret.
 func ReadSecret(file string) (string, error) {
-	text, err := os.ReadFile(file)
+	text, err := readText(file)
 	if err != nil {
 		return "", err
 	}
-	secret := strings.TrimRight(string(text), "\r\n")
-	if secret == "" || strings.ContainsAny(secret, "\r\n\x00") {
+	secret := strings.Trim(string(text), "\r\n")
+	if strings.TrimSpace(secret) == "" || !utf8.ValidString(secret) || strings.ContainsFunc(secret, unicode.IsControl) {
 		return "", fmt.Errorf("%s has to hold one line of UTF-8 text, with the secret and nothing else", file)
 	}
 	return secret, nil
+}
+
+// readText drops every byte order mark: in a bundle that was joined from several
+// files, each would hide the certificate after it.
+func readText(file string) ([]byte, error) {
+	if strings.HasPrefix(file, noCredentials) {
+		return nil, fmt.Errorf("%s is one of systemd's credentials, which only the service has; go through the daemon, or set CREDENTIALS_DIRECTORY", file)
+	}
+	text, err := os.ReadFile(file)
+	if bytes.IndexByte(text, 0) >= 0 {
+		return nil, fmt.Errorf("%s is UTF-16 or not text; save it as UTF-8", file)
+	}
+	return bytes.ReplaceAll(text, []byte(bom), nil), err
 }

@@ -18,6 +18,7 @@ type section struct {
 	label    string
 	at       hcl.Range
 	body     *hclsyntax.Body
+	src      []byte // the whole file
 	problems *[]Problem
 
 	settings, blocks []string // the names asked for
@@ -70,6 +71,12 @@ func (s *section) expr(name string) hclsyntax.Expression {
 	return nil
 }
 
+// source returns the value of a setting that is present, as it is written.
+func (s *section) source(name string) string {
+	attr := s.body.Attributes[name]
+	return strings.TrimSpace(string(s.src[attr.EqualsRange.End.Byte:attr.SrcRange.End.Byte]))
+}
+
 // require reports a missing setting, with an example of its value.
 func (s *section) require(name, example string) {
 	if !s.has(name) {
@@ -102,7 +109,7 @@ func (s *section) each(name, exampleLabel string, read func(*section)) {
 		if block.Type != name || s.full() {
 			continue
 		}
-		child := &section{name: name, at: block.TypeRange, body: block.Body, problems: s.problems}
+		child := &section{name: name, at: block.TypeRange, body: block.Body, src: s.src, problems: s.problems}
 		switch {
 		case exampleLabel == "" && len(block.Labels) > 0:
 			s.report(block.LabelRanges[0], fmt.Sprintf("%s takes no label; write %s { … }", name, name))

@@ -16,7 +16,7 @@ import (
 	"github.com/rotatord/rotatord/internal/safehcl"
 )
 
-// Member holds what a template may refer to.
+// Member holds what a template or a condition may refer to.
 type Member struct {
 	Fleet, Key, InstanceID, AMI, PrivateIP, Zone string
 }
@@ -26,6 +26,15 @@ func (m Member) fields() map[string]string {
 		"fleet": m.Fleet, "key": m.Key, "instance_id": m.InstanceID,
 		"ami": m.AMI, "private_ip": m.PrivateIP, "zone": m.Zone,
 	}
+}
+
+var fieldNames = slices.Sorted(maps.Keys(Member{}.fields()))
+
+func knownField(name string) error {
+	if !slices.Contains(fieldNames, name) {
+		return fmt.Errorf("a member has no %q; %s", name, suggest(name, fieldNames))
+	}
+	return nil
 }
 
 // Template is a URL or a HOST:PORT that may refer to ${member.…}.
@@ -58,12 +67,11 @@ func templateOf(expr hclsyntax.Expression) (Template, error) {
 				field = attr.Name
 			}
 		}
-		known := slices.Sorted(maps.Keys(Member{}.fields()))
 		if field == "" {
-			return Template{}, fmt.Errorf("only text and ${member.NAME} can be used here, where NAME is %s", oneOf(known))
+			return Template{}, fmt.Errorf("only text and ${member.NAME} can be used here, where NAME is %s", oneOf(fieldNames))
 		}
-		if !slices.Contains(known, field) {
-			return Template{}, fmt.Errorf("a member has no %q; %s", field, suggest(field, known))
+		if err := knownField(field); err != nil {
+			return Template{}, err
 		}
 		t.parts = append(t.parts, templatePart{field: field})
 	}

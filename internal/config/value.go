@@ -59,22 +59,26 @@ func filledList[T any](s *section, name string, parse parser[T]) []T {
 	return list(s, name, parse)
 }
 
-func (s *section) textMap(name string) map[string]string {
+// textMap reads a map, leaving out the entries whose keys are faulty.
+func textMap(s *section, name, example string, parseKey parser[string], readValue func(hclsyntax.Expression) string) map[string]string {
 	expr := s.expr(name)
 	if expr == nil {
 		return nil
 	}
-	pairs, diags := hcl.ExprMap(expr)
-	if diags.HasErrors() || len(pairs) == 0 {
-		s.reject(name, `must be a map with at least one entry; write it like { Role = "db" }`)
+	object, ok := expr.(*hclsyntax.ObjectConsExpr)
+	if !ok || len(object.Items) == 0 {
+		s.reject(name, "must be a map with at least one entry; write it like "+example)
+		return nil
 	}
 	values := map[string]string{}
-	for _, pair := range pairs {
-		key, ok := parseExpr(s, name, pair.Key, nonEmpty)
-		if _, twice := values[key]; ok && twice {
-			s.report(pair.Key.Range(), fmt.Sprintf("%s: %q is set twice; remove one", name, key))
+	for _, item := range object.Items {
+		key, ok := parseExpr(s, name, item.KeyExpr, parseKey)
+		if _, twice := values[key]; twice {
+			s.report(item.KeyExpr.Range(), fmt.Sprintf("%s: %q is set twice; remove one", name, key))
 		}
-		values[key], _ = parseExpr(s, name, pair.Value, anyText)
+		if value := readValue(item.ValueExpr); ok {
+			values[key] = value
+		}
 	}
 	return values
 }
@@ -99,7 +103,7 @@ func textOf(expr hcl.Expression) (string, error) {
 		_, bare := expr.(*hclsyntax.ScopeTraversalExpr)
 		switch root := variables[0].RootName(); {
 		case root == "member":
-			return "", errors.New("${member.…} works only in http and tcp checks; commands get $ROTATORD_MEMBER, $ROTATORD_PRIVATE_IP and more in their environment")
+			return "", errors.New("${member.…} works only in http, tcp and condition; commands get $ROTATORD_MEMBER, $ROTATORD_PRIVATE_IP and more in their environment")
 		case root == "credentials":
 			return "", errors.New("${credentials} works only at the start of the path of a secret or a TLS file, such as token_file")
 		case bare:

@@ -61,7 +61,7 @@ func TestHTTP(t *testing.T) {
 }
 
 func TestAnInvalidURLIsNotQuoted(t *testing.T) {
-	err := probeHTTP(t.Context(), "http://ops:hunter2%zz@127.0.0.1/")
+	err := probeHTTP(t.Context(), "http://ops:hunter2%zz@127.0.0.1/", config.Check{}, config.Member{})
 	if err == nil || strings.Contains(err.Error(), "hunter2") {
 		t.Errorf("got error %v", err)
 	}

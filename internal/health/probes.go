@@ -73,7 +73,7 @@ func (p *Probes) Gate(ctx context.Context, s decide.Subject, batch []string) err
 
 func (p *Probes) gate(ctx context.Context, gate config.Check, s decide.Subject, batch []string) error {
 	keys, room := keyLines(batch), roomFor(gate.Command)
-	if len(keys) > room && !gate.HTTP.IsSet() && !gate.TCP.IsSet() {
+	if len(keys) > room && !connects(gate) {
 		// Told of no keys, a script would find that the cluster can spare them.
 		return port.NotRunError{Err: fmt.Errorf("the batch's keys take more than the %d KiB that ROTATORD_BATCH can hold; lower batch_size", room>>10)}
 	}
@@ -81,11 +81,8 @@ func (p *Probes) gate(ctx context.Context, gate config.Check, s decide.Subject, 
 }
 
 func (p *Probes) check(ctx context.Context, block string, check config.Check, s decide.Subject, env ...string) error {
-	switch {
-	case check.HTTP.IsSet():
-		return p.connect(ctx, probeHTTP, check.HTTP, check.Timeout, s)
-	case check.TCP.IsSet():
-		return p.connect(ctx, probeTCP, check.TCP, check.Timeout, s)
+	if connects(check) {
+		return p.connect(ctx, check, s)
 	}
 	return p.execute(ctx, block+" "+check.Name, check.Command, check.SSM, check.Timeout, s, env...)
 }
@@ -146,21 +143,31 @@ func (p *Probes) Last(ctx context.Context) ([]string, error) {
 	return keys, nil
 }
 
-func (p *Probes) connect(ctx context.Context, probe func(context.Context, string) error, address config.Template, timeout time.Duration, s decide.Subject) error {
-	rendered, err := address.Render(config.Member{
+func connects(check config.Check) bool { return check.HTTP.IsSet() || check.TCP.IsSet() }
+
+func (p *Probes) connect(ctx context.Context, check config.Check, s decide.Subject) error {
+	member := config.Member{
 		Fleet:      p.fleet.Name,
 		Key:        s.Member,
 		InstanceID: s.Instance.ID,
 		AMI:        s.Instance.AMI,
 		PrivateIP:  s.Instance.PrivateIP,
 		Zone:       s.Instance.Zone,
-	})
+	}
+	template := check.HTTP
+	if check.TCP.IsSet() {
+		template = check.TCP
+	}
+	address, err := template.Render(member)
 	if err != nil {
 		return port.NotRunError{Err: err}
 	}
-	ctx, cancel := within(ctx, timeout)
+	ctx, cancel := within(ctx, check.Timeout)
 	defer cancel()
-	return probe(ctx, rendered)
+	if check.TCP.IsSet() {
+		return probeTCP(ctx, address)
+	}
+	return probeHTTP(ctx, address, check, member)
 }
 
 // execute runs argv on this host, or else the shell commands on the member.

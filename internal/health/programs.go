@@ -11,10 +11,12 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/rotatord/rotatord/internal/config"
 	"github.com/rotatord/rotatord/internal/guard"
 )
 
-// Missing finds the programs of checks, gates, hooks and last_command that could not be started.
+// Missing finds the programs of checks, gates, hooks and last_command that could not
+// be started, and the files of checks and gates that could not be read.
 func (p *Probes) Missing() (found []guard.Finding) {
 	judge := func(what string, argv []string) {
 		if len(argv) == 0 {
@@ -24,12 +26,17 @@ func (p *Probes) Missing() (found []guard.Finding) {
 			found = append(found, guard.Finding{Name: guard.ProgramMissing, Cause: what + " cannot run: " + cause, Fix: fix})
 		}
 	}
-	for _, check := range p.fleet.Health.Checks {
-		judge(fmt.Sprintf("check %q", check.Name), check.Command)
+	judgeChecks := func(block string, checks []config.Check) {
+		for _, check := range checks {
+			what := fmt.Sprintf("%s %q", block, check.Name)
+			judge(what, check.Command)
+			if _, err := credentialsOf(check); err != nil {
+				found = append(found, guard.Finding{Name: guard.ProgramMissing, Cause: what + " cannot run: " + err.Error(), Fix: "Correct the file or its path, and let rotatord's user read it"})
+			}
+		}
 	}
-	for _, gate := range p.fleet.Health.Gates {
-		judge(fmt.Sprintf("gate %q", gate.Name), gate.Command)
-	}
+	judgeChecks("check", p.fleet.Health.Checks)
+	judgeChecks("gate", p.fleet.Health.Gates)
 	for _, hook := range p.fleet.Hooks {
 		judge(fmt.Sprintf("hook %q", hook.Point), hook.Command)
 	}

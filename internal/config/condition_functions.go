@@ -1,0 +1,58 @@
+package config
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/hashicorp/hcl/v2/ext/tryfunc"
+	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/function"
+	"github.com/zclconf/go-cty/cty/function/stdlib"
+)
+
+// functions are those that a condition may call. Each does what its namesake in Terraform does.
+var functions = map[string]function.Function{
+	"abs":      stdlib.AbsoluteFunc,
+	"alltrue":  ofBools(func(items []cty.Value) bool { return !slices.ContainsFunc(items, cty.Value.False) }),
+	"anytrue":  ofBools(func(items []cty.Value) bool { return slices.ContainsFunc(items, cty.Value.True) }),
+	"can":      tryfunc.CanFunc,
+	"contains": stdlib.ContainsFunc,
+	"keys":     stdlib.KeysFunc,
+	"length":   length,
+	"lower":    stdlib.LowerFunc,
+	"max":      stdlib.MaxFunc,
+	"min":      stdlib.MinFunc,
+	"regex":    stdlib.RegexFunc,
+	"tonumber": stdlib.MakeToFunc(cty.Number),
+	"tostring": stdlib.MakeToFunc(cty.String),
+	"try":      tryfunc.TryFunc,
+	"values":   stdlib.ValuesFunc,
+}
+
+// length takes objects and text too, which cty's own does not.
+var length = function.New(&function.Spec{
+	Params: []function.Parameter{{Name: "value", Type: cty.DynamicPseudoType, AllowDynamicType: true}},
+	Type:   function.StaticReturnType(cty.Number),
+	Impl: func(args []cty.Value, _ cty.Type) (cty.Value, error) {
+		switch value := args[0]; {
+		case value.Type() == cty.String:
+			return stdlib.Strlen(value)
+		case value.CanIterateElements():
+			return cty.NumberIntVal(int64(value.LengthInt())), nil
+		}
+		return cty.NilVal, errors.New("only a list, an object or text has a length")
+	},
+})
+
+func ofBools(holds func([]cty.Value) bool) function.Function {
+	return function.New(&function.Spec{
+		Params: []function.Parameter{{Name: "list", Type: cty.List(cty.Bool)}},
+		Type:   function.StaticReturnType(cty.Bool),
+		Impl: func(args []cty.Value, _ cty.Type) (cty.Value, error) {
+			if !args[0].IsWhollyKnown() {
+				return cty.UnknownVal(cty.Bool), nil
+			}
+			return cty.BoolVal(holds(args[0].AsValueSlice())), nil
+		},
+	})
+}
