@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := build
-.PHONY: build tools lint test test-fast test-race e2e fuzz soak demo bench need-go need-cc
+.PHONY: build tools lint test test-fast test-race test-live e2e fuzz soak demo bench need-go need-cc
 
 # Everything but the end-to-end tests.
 FAST = $(shell go list ./... | grep -v '/e2e$$')
@@ -7,6 +7,8 @@ FAST = $(shell go list ./... | grep -v '/e2e$$')
 # These tests mostly wait, so many more run at once than there are processors.
 # The harness caps the fleets itself (ROTATORD_E2E_FLEETS).
 E2E = go test ./e2e -count=1 -parallel=64
+
+SERVERS = etcd mongodb opensearch postgresql patroni
 
 build: need-go
 	go build -o bin/rotatord ./cmd/rotatord
@@ -32,6 +34,16 @@ test-fast: need-go
 test-race: need-go need-cc
 	CGO_ENABLED=1 go test -race -short $(FAST)
 
+# How many clusters are rotated at once. The drivers' own tests have one at a time.
+CLUSTERS ?= 3
+LIVE = go test -tags live -count=1 -timeout=75m -run='^TestLive$(RUN)'
+
+# Against real servers. Some of them: make test-live RUN=Etcd
+test-live: need-go
+	@scripts/tools.sh lab $(SERVERS)
+	$(LIVE) -p=1 ./internal/service/...
+	$(LIVE) -parallel=$(CLUSTERS) ./e2e
+
 # Some of the end-to-end tests: make e2e RUN=TestPlainApply
 e2e: tools
 	$(E2E) -timeout=75m -v -run='$(RUN)'
@@ -47,11 +59,13 @@ soak: tools fuzz
 	ROTATORD_SOAK=1 $(E2E) -timeout=4h
 
 demo: need-go
-	@scripts/tools.sh lab
+	@scripts/tools.sh lab etcd
 	@go run ./internal/lab/demo
 
-bench: tools
-	go run ./internal/lab/bench
+# Some of it: make bench ARGS='-parts stall -services etcd'
+bench: need-go
+	@scripts/tools.sh lab $(SERVERS)
+	go run ./internal/lab/bench $(ARGS)
 
 need-go:
 	@command -v go >/dev/null || \

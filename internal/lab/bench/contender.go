@@ -66,12 +66,7 @@ func (c *contender) create(ctx context.Context, l *lab.Lab) error {
 	if err != nil {
 		return err
 	}
-	for _, args := range [][]string{{"init"}, {"apply", "-auto-approve"}} {
-		if _, err := c.cloud.Terraform(ctx, c.dir, args...); err != nil {
-			return err
-		}
-	}
-	if c.before, err = c.cloud.Instances(ctx); err != nil {
+	if c.before, err = c.cloud.Create(ctx, c.dir); err != nil {
 		return err
 	}
 	c.target, err = c.cloud.PublishAMI(ctx, lab.Image{})
@@ -90,7 +85,7 @@ func (c *contender) rotate(ctx context.Context, rotatord string) (err error) {
 	if c.name == loop {
 		err = c.rotateByHand(ctx)
 	} else {
-		err = c.rotateWith(ctx, rotatord)
+		c.events, err = rotateNow(ctx, c.cloud, c.dir, rotatord)
 	}
 	c.took = time.Since(started)
 	if err != nil {
@@ -129,13 +124,13 @@ func (c *contender) rotateByHand(ctx context.Context) error {
 	return nil
 }
 
-func (c *contender) rotateWith(ctx context.Context, rotatord string) error {
-	result, err := c.cloud.Run(ctx, c.cloud.Command(c.dir, rotatord, "rotate", "now", "--yes", "--json"))
+// rotateNow runs a whole rotation, and returns its events.
+func rotateNow(ctx context.Context, cloud *lab.Cloud, dir, rotatord string) ([]event.Event, error) {
+	result, err := cloud.Run(ctx, cloud.Command(dir, rotatord, "rotate", "now", "--yes", "--json"))
 	if err != nil {
-		return err
+		return nil, err
 	}
-	c.events, err = readEvents(result.Output, result.Stdout, journal.Finished)
-	return err
+	return readEvents(result.Output, result.Stdout, journal.Finished)
 }
 
 // readEvents reads the lines of a run that must have ended with an outcome.
@@ -156,16 +151,9 @@ func readEvents(output, lines string, want journal.Outcome) ([]event.Event, erro
 
 // verify lets only a sound rotation count, and takes its gaps from the proxy's record.
 func (c *contender) verify(ctx context.Context) error {
-	if violations := c.cloud.Proxy.Violations(); len(violations) > 0 {
-		return fmt.Errorf("the rotation broke EC2's rules: %v", violations)
-	}
-	after, err := c.cloud.Instances(ctx)
+	after, err := c.cloud.Rotated(ctx, c.dir, c.before, c.target)
 	if err != nil {
 		return err
-	}
-	rotated := func(old, now lab.Instance) bool { return now.AMI == c.target && slices.Equal(old.Volumes, now.Volumes) }
-	if !slices.EqualFunc(c.before, after, rotated) {
-		return fmt.Errorf("not every member is on %s with its own volume: was %v, is %v", c.target, c.before, after)
 	}
 	outages := c.cloud.Proxy.Outages()
 	if outages.MostDown() != 1 || len(outages) != len(after) {
@@ -174,8 +162,7 @@ func (c *contender) verify(ctx context.Context) error {
 	for _, outage := range outages {
 		c.gaps = append(c.gaps, outage.Gap())
 	}
-	_, err = c.cloud.Terraform(ctx, c.dir, "plan", "-detailed-exitcode")
-	return err
+	return nil
 }
 
 func (c *contender) meanGap() time.Duration {

@@ -18,13 +18,14 @@ import (
 
 	"github.com/rotatord/rotatord/internal/lab"
 	"github.com/rotatord/rotatord/internal/lab/bench/standin"
+	"github.com/rotatord/rotatord/internal/slice"
 )
 
 // options are the flags.
 type options struct {
-	parts, contenders []string
-	members, repeats  int
-	serial            bool
+	parts, contenders, services []string
+	members, repeats            int
+	serial                      bool
 }
 
 // bench is one run of the benchmark.
@@ -59,8 +60,9 @@ func main() {
 
 func parseFlags() (options, error) {
 	var o options
-	listFlag(&o.parts, "parts", "what to measure", "scale", "idle", "instant", "delayed")
+	listFlag(&o.parts, "parts", "what to measure", "scale", "idle", "instant", "delayed", "stall")
 	listFlag(&o.contenders, "contenders", "who rotates in the instant and delayed parts", loop, "replace", "surge")
+	listFlag(&o.services, "services", "what is rotated in the stall part", slice.Map(services, func(s service) string { return s.kind })...)
 	flag.IntVar(&o.members, "members", len(exampleKeys), "members of each fleet in the instant and delayed parts")
 	flag.IntVar(&o.repeats, "repeats", 3, "runs at each size in the scale part")
 	flag.BoolVar(&o.serial, "serial", false, "time the contenders one after another in the delayed part too")
@@ -114,7 +116,7 @@ func run(ctx context.Context, o options) (err error) {
 	b.rotatord = filepath.Join(bin, "rotatord")
 
 	// A part that fails does not cost the figures of the others.
-	for _, part := range []func(context.Context) error{b.scale, b.idle, b.rotations} {
+	for _, part := range []func(context.Context) error{b.scale, b.idle, b.rotations, b.stalls} {
 		if ctx.Err() == nil {
 			err = errors.Join(err, part(ctx))
 		}

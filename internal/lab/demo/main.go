@@ -1,4 +1,4 @@
-// Command demo rotates the example fleet in the lab, and tells what happens.
+// Command demo rotates a real etcd cluster in the lab while a client writes to it, and tells what happens.
 package main
 
 import (
@@ -8,13 +8,15 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
 	"text/tabwriter"
 	"time"
 
 	"github.com/rotatord/rotatord/internal/lab"
+	"github.com/rotatord/rotatord/internal/lab/boot"
+	"github.com/rotatord/rotatord/internal/lab/live"
+	"github.com/rotatord/rotatord/internal/service/etcd/etcdtest"
 )
 
 func main() {
@@ -34,9 +36,8 @@ func main() {
 
 type demo struct {
 	*lab.Cloud
-	lab    *lab.Lab
-	dir    string
-	before []lab.Instance
+	fleet  *live.Fleet
+	bin    string
 	target string
 }
 
@@ -48,64 +49,67 @@ func run(ctx context.Context) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, l.Close()) }()
-	cloud, err := l.NewCloud(lab.Toolchain{})
-	if err != nil {
+	d := &demo{}
+	if d.Cloud, err = l.NewCloud(lab.Toolchain{}); err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, cloud.Close()) }()
-	d := &demo{Cloud: cloud, lab: l, dir: filepath.Join(cloud.Dir, "fleet")}
+	defer func() { err = errors.Join(err, d.Close()) }()
 
 	// Creating the fleet is mostly waiting, so the compiler runs meanwhile.
-	var bin string
 	built := make(chan error, 1)
 	go func() {
 		var err error
-		bin, err = l.BuildRotatord(ctx)
+		d.bin, err = l.BuildRotatord(ctx)
 		built <- err
 	}()
-	if err := errors.Join(d.create(ctx), <-built); err != nil {
+	say("Terraform creates three members, each with a data volume. A real etcd boots on each.")
+	if d.fleet, err = live.Create(ctx, l, d.Cloud, live.ServiceOf(etcdtest.Open), "surge"); err == nil {
+		defer func() { err = errors.Join(err, d.fleet.Close()) }()
+	}
+	if err := errors.Join(err, <-built); err != nil {
 		return err
 	}
-	if err := d.naiveChange(ctx); err != nil {
+
+	tally, err := d.show(ctx)
+	if err != nil {
 		return err
 	}
-	if err := d.rotate(ctx, bin); err != nil {
-		return err
+	say("Done in " + time.Since(started).Round(time.Second).String() + ". The client has asked every member for every acknowledged write.")
+	err = table([]string{
+		fmt.Sprint("Writes acknowledged\t", tally.Acknowledged),
+		fmt.Sprint("Writes lost\t", tally.Lost),
+		fmt.Sprint("Longest stall\t", tally.Stall.Round(time.Millisecond)),
+	})
+	if tally.Lost > 0 {
+		return errors.New("acknowledged writes were lost")
 	}
-	if err := d.verify(ctx); err != nil {
-		return err
-	}
-	say("Done in " + time.Since(started).Round(time.Second).String() + ". Cleaning up.")
-	return nil
+	return err
 }
 
 func say(text string) { fmt.Println("\n==>", text) }
 
-func (d *demo) create(ctx context.Context) error {
-	say("Terraform creates " + lab.Example + ": three members, each with a data volume.")
-	ami, err := d.PublishAMI(ctx, lab.Image{})
-	if err != nil {
-		return err
-	}
-	if err := d.lab.CopyFixture(lab.Example, d.dir, ami); err != nil {
-		return err
-	}
-	if err := lab.MergeHCL(filepath.Join(d.dir, "rotatord.hcl"), "fleet {\nrollout { strategy = \"surge\" }\n}"); err != nil {
-		return err
-	}
-	for _, args := range [][]string{{"init"}, {"apply", "-auto-approve"}} {
-		if _, err := d.Terraform(ctx, d.dir, args...); err != nil {
-			return err
-		}
-	}
-	if d.before, err = d.Instances(ctx); err != nil {
-		return err
-	}
-	rows := []string{"MEMBER\tINSTANCE\tAMI\tDATA VOLUME"}
-	for _, i := range d.before {
+func (d *demo) show(ctx context.Context) (tally live.Tally, err error) {
+	rows := []string{columns}
+	for _, i := range d.fleet.Created {
 		rows = append(rows, describe(i))
 	}
-	return table(rows)
+	if err := table(rows); err != nil {
+		return tally, err
+	}
+	if err := d.naiveChange(ctx); err != nil {
+		return tally, err
+	}
+	say(`All that rotatord is told of etcd is service "etcd" {}. From here on, a client writes every ` + live.Pace.String() + ".")
+	tally, err = d.fleet.UnderWrites(ctx, func() error {
+		if err := d.command(ctx, "rotate", "now", "--yes"); err != nil {
+			return err
+		}
+		return d.command(ctx, "rotatord", "status")
+	})
+	if err != nil {
+		return tally, err
+	}
+	return tally, d.verify(ctx)
 }
 
 func (d *demo) naiveChange(ctx context.Context) (err error) {
@@ -114,10 +118,10 @@ func (d *demo) naiveChange(ctx context.Context) (err error) {
 	}
 	say(d.target + " is published. Replacing the members in one apply would take them all down at once:")
 	args := []string{"plan", "-var", "db_ami_new=" + d.target}
-	for _, i := range d.before {
-		args = append(args, fmt.Sprintf("-replace=aws_instance.db[%q]", strings.TrimPrefix(i.Name, "db-")))
+	for _, i := range d.fleet.Created {
+		args = append(args, fmt.Sprintf("-replace=aws_instance.db[%q]", boot.Key(i)))
 	}
-	plan, err := d.Terraform(ctx, d.dir, args...)
+	plan, err := d.Terraform(ctx, d.fleet.Dir, args...)
 	if err != nil {
 		return err
 	}
@@ -129,37 +133,31 @@ func (d *demo) naiveChange(ctx context.Context) (err error) {
 	return nil
 }
 
-func (d *demo) rotate(ctx context.Context, bin string) error {
-	say("rotate now --yes")
-	cmd := d.Command(d.dir, filepath.Join(bin, "rotate"), "now", "--yes")
+func (d *demo) command(ctx context.Context, program string, args ...string) error {
+	line := program + " " + strings.Join(args, " ")
+	say(line)
+	cmd := d.Command(d.fleet.Dir, filepath.Join(d.bin, program), args...)
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
 	result, err := d.Run(ctx, cmd)
 	if err == nil && result.Code != 0 {
-		return fmt.Errorf("rotate now exited with %d", result.Code)
+		return fmt.Errorf("%s exited with %d", line, result.Code)
 	}
 	return err
 }
 
 func (d *demo) verify(ctx context.Context) error {
 	say("terraform plan -detailed-exitcode")
-	if _, err := d.Terraform(ctx, d.dir, "plan", "-detailed-exitcode"); err != nil {
-		return err
-	}
-	fmt.Println("No changes.")
-	if violations := d.Proxy.Violations(); len(violations) > 0 {
-		return fmt.Errorf("the rotation broke EC2's rules: %v", violations)
-	}
-	after, err := d.Instances(ctx)
+	after, err := d.Rotated(ctx, d.fleet.Dir, d.fleet.Created, d.target)
 	if err != nil {
 		return err
 	}
-	rotated := func(old, now lab.Instance) bool { return now.AMI == d.target && slices.Equal(old.Volumes, now.Volumes) }
-	if !slices.EqualFunc(d.before, after, rotated) {
-		return fmt.Errorf("not every member is on %s with its own volume: was %v, is %v", d.target, d.before, after)
+	fmt.Println("No changes.")
+	if err := d.fleet.AwaitWhole(ctx); err != nil {
+		return err
 	}
 
-	say("New instances, the same volumes. GAP is from StopInstances to AttachVolume, in a cloud that answers at once.")
-	rows := []string{"MEMBER\tINSTANCE\tAMI\tDATA VOLUME\tGAP"}
+	say("New instances and addresses, the same volumes. GAP is from StopInstances to AttachVolume, in a cloud that answers at once.")
+	rows := []string{columns + "\tGAP"}
 	for _, i := range after {
 		var gap time.Duration
 		for _, outage := range d.Proxy.Outages().Of(i.Volumes[0]) {
@@ -170,8 +168,10 @@ func (d *demo) verify(ctx context.Context) error {
 	return table(rows)
 }
 
+const columns = "MEMBER\tINSTANCE\tADDRESS\tAMI\tDATA VOLUME"
+
 func describe(i lab.Instance) string {
-	return strings.Join([]string{i.Name, i.ID, i.AMI, strings.Join(i.Volumes, ",")}, "\t")
+	return strings.Join([]string{i.Name, i.ID, i.PrivateIP, i.AMI, strings.Join(i.Volumes, ",")}, "\t")
 }
 
 func table(rows []string) error {

@@ -35,7 +35,7 @@ type Fleet struct {
 }
 
 // Create makes the fleet in an empty cloud, and waits until its cluster is whole.
-// Its settings have the strategy, an empty service block, and no check or hook.
+// The example's check and hook always succeed, so only the service block guards the cluster.
 func Create(ctx context.Context, l *lab.Lab, cloud *lab.Cloud, service Service, strategy string) (*Fleet, error) {
 	f := &Fleet{Dir: filepath.Join(cloud.Dir, "fleet")}
 	if err := f.create(ctx, l, cloud, service, strategy); err != nil {
