@@ -59,6 +59,14 @@ fleet "db" {
     min_age = "24h"
   }
 
+  # Asks the cluster whether it can spare a member, and moves its leader last.
+  # Each credential needs a LoadCredential= line in the unit.
+  # service "etcd" {
+  #   username      = "rotatord"
+  #   password_file = "${credentials}/etcd"
+  #   tls { ca_file = "ca.pem" }
+  # }
+
   rollout {
     canary     = 1
     batch_size = 1
@@ -70,6 +78,12 @@ fleet "db" {
   health {
     check "mounted" { ssm = ["mountpoint -q /data"] }
     check "api" { http = "http://${member.private_ip}:8080/ready" }
+
+    # For other software: holds the rotation while the cluster cannot spare a member.
+    # gate "lag" {
+    #   http      = "http://${member.private_ip}:8080/cluster"
+    #   condition = json.status == "green" && json.lag < 10
+    # }
   }
 
   # Pushes each change of tfvars, so that colleagues' plans stay empty.

@@ -86,6 +86,10 @@ func TestEverySetting(t *testing.T) {
 			},
 			TFVars: TFVars{File: "/srv/infra/env/prod.tfvars", New: "ami.prod"},
 			Image:  Image{Owners: []string{"099720109477"}, Name: "db-*", Tags: map[string]string{"Tested": "true"}, MinAge: 7*day + 12*time.Hour, Deny: []string{"ami-0123abcd"}},
+			Service: &Service{
+				Kind: "etcd", Port: 12379, Timeout: 2 * time.Second, Username: "rotatord", PasswordFile: "/run/credentials/rotatord.service/etcd",
+				TLS: &TLS{CAFile: c.Dir + "/ca.pem", CertFile: "/etc/ssl/client.pem", KeyFile: "/run/credentials/rotatord.service/key", ServerName: "db.internal"},
+			},
 			Rollout: Rollout{
 				Strategy: Surge, BatchSize: BatchSize{N: 25, Percent: true}, Bake: 15 * time.Minute, KeepSnapshots: 5, OnFailure: Halt,
 				Approval: ApproveCanary, Skip: []string{"3"}, Last: []string{"a"}, LastCommand: []string{"./leader.sh"},
@@ -95,10 +99,15 @@ func TestEverySetting(t *testing.T) {
 				{Name: "api", HTTP: Template{[]templatePart{{text: "http://"}, {field: "private_ip"}, {text: "/ready"}}}, Timeout: 10 * time.Second},
 				{Name: "port", TCP: Template{[]templatePart{{field: "private_ip"}, {text: ":5432"}}}, Timeout: 10 * time.Second},
 				{Name: "quorum", Command: []string{"./quorum.sh"}, Timeout: 30 * time.Second},
-			}},
+			}, Gates: []Check{{
+				Name: "quorum", HTTP: Template{[]templatePart{{text: "https://db.internal/"}}}, Timeout: 10 * time.Second, TLS: &TLS{}, Condition: Condition{"json.lag < 10"},
+				Headers: map[string]string{"X-Role": "ops"}, HeaderFiles: map[string]string{"Authorization": "/run/credentials/rotatord.service/api"},
+			}}},
 			Hooks: []Hook{
 				{Point: AfterAttach, SSM: []string{"mount /data"}, Timeout: time.Minute},
 				{Point: BeforeStop, Command: []string{"./hand-over.sh"}, Timeout: 5 * time.Minute},
+				{Point: BeforeRotation, Command: []string{"./silence.sh"}, Timeout: 5 * time.Minute},
+				{Point: AfterRotation, Command: []string{"./unsilence.sh"}, Timeout: 5 * time.Minute},
 			},
 			Git: &Git{Remote: "upstream", Branch: "release", Review: true},
 		}},
@@ -265,11 +274,14 @@ func TestFindPrefersTheFlagAndThenTheCurrentFolder(t *testing.T) {
 	expect(t, []string{"other.hcl", "rotatord.hcl"}, []string{named, found})
 }
 
-func TestTheManualsExampleLoads(t *testing.T) {
+func TestTheManualsExamplesLoad(t *testing.T) {
 	page, err := os.ReadFile("../../docs/settings.md")
 	if err != nil {
 		t.Fatal(err)
 	}
 	example := regexp.MustCompile("(?s)```hcl\n(.*?)```").FindSubmatch(page)[1]
 	expect(t, "db", mustLoad(t, string(example)).Fleets[0].Name)
+	for _, part := range regexp.MustCompile("(?s)```hcl\n((?:service|health) .*?)```").FindAllSubmatch(page, -1) {
+		mustLoad(t, fleetWith(string(part[1])))
+	}
 }

@@ -55,6 +55,18 @@ fleet "db" {
     min_age = "7d12h"
     deny    = ["ami-0123abcd"]
   }
+  service "etcd" {
+    port          = 12379
+    timeout       = "2s"
+    username      = "rotatord"
+    password_file = "${credentials}/etcd"
+    tls {
+      ca_file     = "ca.pem"
+      cert_file   = "/etc/ssl/client.pem"
+      key_file    = "${credentials}/key"
+      server_name = "db.internal"
+    }
+  }
   rollout {
     strategy       = "surge"
     canary         = 0
@@ -79,12 +91,21 @@ fleet "db" {
       command = ["./quorum.sh"]
       timeout = "30s"
     }
+    gate "quorum" {
+      http         = "https://db.internal/"
+      headers      = { x-role = "ops" }
+      header_files = { Authorization = "${credentials}/api" }
+      condition    = json.lag < 10
+      tls {}
+    }
   }
   hook "after_attach" {
     ssm     = ["mount /data"]
     timeout = "1m"
   }
   hook "before_stop" { command = ["./hand-over.sh"] }
+  hook "before_rotation" { command = ["./silence.sh"] }
+  hook "after_rotation" { command = ["./unsilence.sh"] }
   git {
     remote = "upstream"
     branch = "release"
