@@ -20,6 +20,7 @@ import (
 	"github.com/rotatord/rotatord/internal/image"
 	"github.com/rotatord/rotatord/internal/journal"
 	"github.com/rotatord/rotatord/internal/rotation"
+	"github.com/rotatord/rotatord/internal/service"
 	"github.com/rotatord/rotatord/internal/terraform"
 	"github.com/rotatord/rotatord/internal/tfvars"
 )
@@ -69,6 +70,9 @@ func (a *App) assemble(ctx context.Context, f config.Fleet) (*wiring, error) {
 		Clock:     clock.System{},
 		Events:    func(event.Event) {},
 	}}
+	if f.Service != nil {
+		r.engine.Service = service.New(*f.Service)
+	}
 	if f.Git != nil {
 		r.repo = git.New(*f.Git, f.Name, varsFile(f), f.Terraform)
 		r.checkout = &checkout{Variables: r.repo, dir: runner}

@@ -13,6 +13,14 @@ type Cluster struct {
 	Trouble string
 	// OneWay says that data which a version has opened refuses every older one.
 	OneWay bool
+	// Peers lists the instances through which it was surveyed, and can be acted on.
+	Peers []Peer
+}
+
+// Peer is an instance of the fleet whose server has said who it is.
+type Peer struct {
+	Address       string
+	Cluster, Node string // their ids
 }
 
 // Node is a server as its cluster knows it.

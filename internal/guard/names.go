@@ -55,6 +55,11 @@ const (
 	UnknownStray          = "unknown-stray"
 	JournalLost           = "journal-lost"
 
+	ServiceUnreachable = "service-unreachable"
+	NotInCluster       = "not-in-cluster"
+	ClusterUnhealthy   = "cluster-unhealthy"
+	CannotSpare        = "cannot-spare"
+
 	PlanFailed           = "plan-failed"
 	MemberNotReplaced    = "member-not-replaced"
 	OtherInstanceChanged = "other-instance-changed"
@@ -118,12 +123,13 @@ var Leeways = map[string]Leeway{
 	DuplicateKey: Never, WrongAccountOrRegion: Never, RemoteExecution: Never, TerraformVersion: Never,
 	RotationOpen: Never, GitCheckout: Never, LocalState: Never,
 	SurgeParkingBlock: Never, SurgeFixedAddress: Never, SurgeImportBlock: Never,
+	ServiceUnreachable: Never, NotInCluster: Never, ClusterUnhealthy: Never,
 
 	Provisioner: ByAddress, ProvisionerFormats: ByAddress, SurgeProvisioner: ByAddress,
 
 	UserDataFormats: ByName, ZoneNotFixed: ByName, NoImage: ByName, AMIExtraDisks: ByName,
 	NotPermitted: ByName, NotTried: ByName, LaunchInvalid: ByName, KeyNotTried: ByName,
-	UnmanagedAddress: ByName, UnmanagedInterface: ByName,
+	UnmanagedAddress: ByName, UnmanagedInterface: ByName, CannotSpare: ByName,
 	CannotSurge: ByName, StaleCheckout: ByName, VolumeUnprotected: ByName, NoMountCheck: ByName,
 	NoBeforeStop: ByName, OldAMIGone: ByName, VolumeTags: ByName, TFVarsTracked: ByName, TFVarsNotLoaded: ByName,
 }

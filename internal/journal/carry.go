@@ -41,6 +41,7 @@ func (f *Fleet) copyFrom(ctx context.Context, old *Fleet) error {
 		carry(ctx, old.rejected(), f.rejected(), mergeRejections),
 		carry(ctx, old.pending(), f.pending(), nil),
 		carry(ctx, old.lastSeen(), f.lastSeen(), nil),
+		carry(ctx, old.preparations(), f.preparations(), nil),
 	)
 }
 

@@ -132,6 +132,8 @@ type Move struct {
 	Volumes    Volumes       `json:"volumes,omitempty"`
 	Targets    Registrations `json:"targets,omitempty"`
 
+	Node Node `json:"node,omitzero"`
+
 	// Joined is the instance that was last seen with the volumes.
 	Joined string `json:"joined,omitempty"`
 
@@ -139,6 +141,17 @@ type Move struct {
 	Stopped  time.Time `json:"stopped,omitzero"`
 	Attached time.Time `json:"attached,omitzero"`
 	Healthy  time.Time `json:"healthy,omitzero"`
+}
+
+// Node is who a member is in its cluster. It is empty without a service.
+type Node struct {
+	Cluster string `json:"cluster"`
+	ID      string `json:"id"`
+	// Addresses lists those of its instances that the cluster may know it by.
+	Addresses []string `json:"addresses,omitempty"`
+	// Version is the original's, if data that a newer one has opened refuses it. Raised says that one has.
+	Version string `json:"version,omitempty"`
+	Raised  string `json:"raised,omitempty"`
 }
 
 // Launch is what it takes to recognise the instances of an apply that was
@@ -170,6 +183,8 @@ type Rotated struct {
 	// Out from the drain until the member was healthy.
 	Gap time.Duration `json:"gap_ns"`
 	Out time.Duration `json:"out_ns"`
+	// Raised says how the service's version rose, if the member's data now refuses the old one.
+	Raised string `json:"raised,omitempty"`
 }
 
 // Outcome is how a run or a rotation ended.

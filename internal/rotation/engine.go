@@ -35,7 +35,7 @@ func (e *Engine) Run(ctx context.Context, req Request) event.Event {
 func (e *Engine) drive(ctx context.Context, s decide.State) (*step.World, decide.State) {
 	w := e.world()
 	defer w.Close()
-	for s.Ended == nil {
+	for s.Ended == nil || s.Owes() {
 		d := decide.Next(e.Fleet, s, w.Seen())
 		s = decide.Advance(s, w.Take(ctx, s, d)...)
 	}

@@ -18,12 +18,12 @@ var mutate = flag.Bool("mutants", false, "build each mutant, and have the simula
 // A mutant is the engine with one safeguard taken out, and what the simulation then has to say.
 var mutants = []struct{ name, file, was, is, caught string }{
 	{"draining after the stop", "decide/strategy.go",
-		"StepPlan, StepRecheck, StepDrain, StepBeforeStop, StepRelease, StepApply,\n\t\t\t\tStepJoin, StepAfterAttach, StepHealth, StepAfterHealthy, StepBake",
-		"StepPlan, StepRecheck, StepBeforeStop, StepRelease, StepDrain, StepApply, StepJoin, StepAfterAttach, StepHealth, StepAfterHealthy, StepBake", "stopped before it had drained"},
+		"StepPlan, StepRecheck, StepHandOver, StepDrain, StepPrepare, StepBeforeStop, StepRelease, StepApply,\n\t\t\t\tStepJoin, StepAfterAttach, StepHealth, StepAfterHealthy, StepBake",
+		"StepPlan, StepRecheck, StepHandOver, StepPrepare, StepBeforeStop, StepRelease, StepDrain, StepApply, StepJoin, StepAfterAttach, StepHealth, StepAfterHealthy, StepBake", "stopped before it had drained"},
 	{"retiring the original before its new instance is healthy", "decide/strategy.go",
 		"StepAfterAttach, StepReconcile, StepHealth, StepAfterHealthy, StepBake, StepRetire,", "StepRetire, StepAfterAttach, StepReconcile, StepHealth, StepAfterHealthy, StepBake,", "before its new instance was healthy"},
 	{"checking the fleet after the drain", "decide/strategy.go",
-		"StepLaunch, StepRecheck, StepDrain,", "StepLaunch, StepDrain, StepRecheck,", "promise 4"},
+		"StepLaunch, StepRecheck, StepHandOver, StepDrain,", "StepLaunch, StepDrain, StepRecheck, StepHandOver,", "promise 4"},
 	{"returning to service before the apply", "decide/strategy.go",
 		"StepApply,\n\t\t\t\tStepJoin, StepAfterAttach, StepHealth, StepAfterHealthy, StepBake", "StepJoin, StepApply, StepAfterAttach, StepHealth, StepAfterHealthy, StepBake", "does not come to rest"},
 
@@ -51,6 +51,15 @@ var mutants = []struct{ name, file, was, is, caught string }{
 	{"a lost journal leaves a sick image up to date", "decide/salvage.go", "err := refuseUnproven(a.f, a.s, a.o)", "err := error(nil)", "promise 9"},
 	{"a full disk leaves members out", "decide/next.go", "&& rescues(s) {", "&& false {", "a full disk left"},
 	{"a request is overwritten", "decide/pending.go", "if now.Serial != s.Found.Serial {", "if false {", "a pause was erased"},
+
+	{"no look at the quorum", "decide/spare.go", "{CannotSpare, cannotSpare},", "", "the quorum is lost"},
+	{"a batch is as large as the settings say", "decide/batches.go", " && fitTogether(o, members[:n+1])", "", "does not come to rest"},
+	{"no last look at who leads", "step/gate.go", "Leaving: leaving, Stops: true}", "Leaving: leaving}", "while it leads"},
+	{"a cluster is not told of a new address", "decide/service.go", "if i < 0 || !v.Can.Readdress", "if i < 0 || v.Can.Readdress", "does not come to rest"},
+	{"an undo forgets the address in between", "decide/advance.go", "append(slices.Clip(node.Addresses), a.Address)", "node.Addresses", "does not come to rest"},
+	{"a crash makes the prepared settings the cluster's own", "step/preparations.go", "; !saved {", "; !saved || saved {", "is left prepared"},
+	{"a run that ends early takes nothing back", "engine.go", " || s.Owes()", "", "was not taken back"},
+	{"wrong credentials blame the image", "decide/service.go", "return v.Problem(s.Member)", "text, _ = v.Problem(s.Member)\nreturn text, true", "promise 8"},
 }
 
 // Building a mutant takes a while, so only `make soak` does. Every run sees that each still fits the code.

@@ -47,6 +47,10 @@ func (w *world) interfere(scale float64) {
 		w.withdrawn, w.withdrawnAt = []string{targetAMI}, w.now
 	case w.chance("missing program", scale*f.missingProgram):
 		w.programGone = true
+	case w.chance("election", scale*f.election):
+		w.elect(w.anyKey())
+	case w.chance("lockout", scale*f.lockout):
+		w.lockedOut = true
 	case w.chance("pause", scale*f.pause):
 		w.paused, w.askedAt = rotation.Pause(context.Background(), w, "ops") == nil, w.now
 	case w.journal != nil && !w.wantsBack && w.chance("cancel", scale*f.cancel):
@@ -164,5 +168,6 @@ func (w *world) addMember() {
 		return
 	}
 	w.enlist(m, in)
+	w.hosts[m.key] = in.PrivateIP
 	w.now = w.now.Add(time.Minute)
 }

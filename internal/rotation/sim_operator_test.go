@@ -123,7 +123,8 @@ func typed(line string) rotation.Request {
 // repair lets passing trouble pass, takes back what was done by hand, and pastes the fixes that rotatord has printed.
 func (w *world) repair(e event.Event) {
 	w.now = w.now.Add(31 * time.Minute)
-	w.drifted, w.withdrawn, w.programGone = "", nil, false
+	w.drifted, w.withdrawn, w.programGone, w.lockedOut = "", nil, false, false
+	w.readdressByHand()
 	said := e.Message + "\n" + strings.Join(e.Situation, "\n")
 	for _, f := range e.Findings {
 		said += f.Cause

@@ -217,6 +217,7 @@ func (w *world) checkTakingOut(in *instance) {
 	if !slices.Contains(w.announced, key) {
 		w.breach("promise 4: " + in.ID + " taken out, outside the batch")
 	}
+	w.checkQuorum(key)
 	if w.now.Sub(in.sickUntil) < w.fleet.Health.Timeout || w.req.IgnoreHealth {
 		return // it was out a moment ago
 	}
@@ -225,7 +226,7 @@ func (w *world) checkTakingOut(in *instance) {
 			continue
 		}
 		// Once before_stop has run, a check about the cluster cannot tell a sick neighbour from the hook's own work.
-		hidden := w.checks != ownCheck && w.whole(m.key, func(*instance) bool { return true }) != nil &&
+		hidden := (w.checks != ownCheck || w.clustered) && w.whole(m.key, func(*instance) bool { return true }) != nil &&
 			slices.ContainsFunc(w.instances, func(x *instance) bool { return !x.hooked.IsZero() && slices.Contains(w.announced, x.Tags["Name"]) })
 		// The hooks of a batch run one after the other, behind one look.
 		if !hidden && !w.amidHooks(w.troubled[m.key]) {
@@ -357,6 +358,7 @@ func (w *world) checkHeeded() {
 
 // checkEnd judges a run that was not killed.
 func (w *world) checkEnd(e event.Event) {
+	w.checkTakenBack(e)
 	changed := w.footprint() != w.changesThen
 	switch {
 	case len(w.plans) > 0:
@@ -383,7 +385,7 @@ func (w *world) checkEnd(e event.Event) {
 	if slices.Equal(w.faultsInRun, []string{"long full disk"}) && changed {
 		w.checkBroughtBack()
 	}
-	if len(w.faultsInRun) == 0 && e.Outcome == journal.Halted && w.checks == ownCheck && !w.wantsBack && !rejected && len(w.troubled) == 0 && !w.programGone &&
+	if len(w.faultsInRun) == 0 && e.Outcome == journal.Halted && w.checks == ownCheck && !w.clustered && !w.wantsBack && !rejected && len(w.troubled) == 0 && !w.programGone &&
 		strings.HasPrefix(e.Message, "not healthy") && slices.ContainsFunc(w.announced, func(key string) bool { return w.bad(w.instanceOf(key)) }) &&
 		slice.All(w.counted(), func(m member) bool { return slices.Contains(w.announced, m.key) || w.working(m.key) != nil }) {
 		w.breach("promise 8: only the batch fails on its image, and that is not rejected")
@@ -427,6 +429,7 @@ func (w *world) checkAtRest() {
 			w.breach("promise 5: " + in.ID + " is left as a stray")
 		}
 	}
+	w.checkClusterAtRest()
 	if w.lock != "" {
 		w.breach("the state is left locked")
 	}

@@ -21,6 +21,7 @@ type store struct {
 	rejected []journal.Rejection
 	request  journal.PendingRequest
 	note     journal.LastSeen
+	owed     journal.Preparations
 }
 
 func (w *world) persist(ctx context.Context, what string, change func()) error {
@@ -82,6 +83,12 @@ func (w *world) LastSeen(context.Context) (journal.LastSeen, error) { return w.n
 
 func (w *world) SetLastSeen(ctx context.Context, n journal.LastSeen) error {
 	return w.persist(ctx, "note", func() { w.note = n })
+}
+
+func (w *world) Preparations(context.Context) (journal.Preparations, error) { return w.owed, nil }
+
+func (w *world) SetPreparations(ctx context.Context, p journal.Preparations) error {
+	return w.persist(ctx, "preparations", func() { w.owed = p })
 }
 
 // What follows is port.Variables.

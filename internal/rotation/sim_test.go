@@ -81,6 +81,22 @@ func generate(seed uint64) scenario {
 			*kind.chance = kind.most * r.Float64()
 		}
 	}
+
+	if s.rotationHooks = oneIn(3); oneIn(3) {
+		s.clustered, s.noChecks, s.outsider, s.byAddress, s.handsOver, s.prepares = true, oneIn(2), oneIn(3), oneIn(2), !oneIn(3), oneIn(2)
+		s.catchUp = time.Duration(r.IntN(3)) * 20 * time.Second
+		if oneIn(4) {
+			s.rollout.Approval = config.ApproveLeader
+		}
+		for _, chance := range []*float64{&f.election, &f.lockout} {
+			if oneIn(3) {
+				*chance = 0.02 * r.Float64()
+			}
+		}
+		if oneIn(3) {
+			f.refusal = r.Float64()
+		}
+	}
 	return s
 }
 
@@ -150,6 +166,7 @@ func TestSimulation(t *testing.T) {
 		"own stale lock", "finished", "rolled-back", "reverted", "halted", "needs-approval", "paused", "cancelled",
 		"death", "drift", "withdrawn image", "long full disk", "missing program", "pause", "cancel", "rollback", "edit", "second run", "added member",
 		"ignored health", "targeted apply as advised", "aws command as advised",
+		"election", "lockout", "refusal", "handover", "readdress", "prepare", "before_rotation",
 	} {
 		if happened[what] == 0 {
 			t.Errorf("no run saw this: %s", what)

@@ -85,6 +85,7 @@ type scenario struct {
 
 	checks checks
 	hooks  hooks
+	service
 
 	badOn    string        // the member on which the target is unhealthy; "*" for all
 	badAfter time.Duration // how long it seems well first
@@ -104,6 +105,7 @@ type faults struct {
 	lostJournal                  float64 // per crash
 	death, drift, withdrawal     float64 // of any instance, of a neighbour's settings, of the target
 	longFullDisk, missingProgram float64
+	election, refusal, lockout   float64 // the lead moves; the service refuses an action; the credentials stop working
 	// What a person does while a run is at work.
 	pause, cancel, rollback, edit, secondRun float64
 	addedMember                              float64 // per run
@@ -121,6 +123,7 @@ type world struct {
 	store
 	oracle
 	mischief
+	database
 	local, remote tfvars.Values
 	unreachable   time.Time // until then
 	reviewer      port.Reviewer
@@ -171,13 +174,18 @@ func newWorld(seed uint64, s scenario) *world {
 	}
 	w.remote = w.local
 	w.provision()
+	w.formCluster()
 	w.now = w.now.Add(time.Hour)
 	return w
 }
 
 func (w *world) engine() *rotation.Engine {
+	var service port.Service
+	if w.fleet.Service != nil {
+		service = w
+	}
 	return &rotation.Engine{
-		Fleet: w.fleet, Terraform: w, Cloud: w, Variables: w, Finder: w, Probes: w, Inspector: w, Journal: w, Clock: w, Serial: true, Reviewer: w.reviewer,
+		Fleet: w.fleet, Service: service, Terraform: w, Cloud: w, Variables: w, Finder: w, Probes: w, Inspector: w, Journal: w, Clock: w, Serial: true, Reviewer: w.reviewer,
 		Events: func(e event.Event) { w.events = append(w.events, e); w.hear(e) },
 	}
 }
@@ -302,6 +310,9 @@ func (w *world) Sleep(ctx context.Context, d time.Duration) error {
 }
 
 func (w *world) Check(_ context.Context, s decide.Subject, thorough bool) (failed []decide.FailedCheck) {
+	if w.noChecks {
+		return nil
+	}
 	if w.programGone {
 		return []decide.FailedCheck{{Name: "own", Err: errors.New("no such program"), NotRun: true}}
 	}

@@ -96,11 +96,16 @@ func (pg *page) batches(plan rotation.Preview) {
 		return m.ToAMI != plan.Target.ID
 	})
 	headings := []string{"BATCH", "MEMBER", "ZONE", "INSTANCE", "FROM", "VOLUMES"}
-	const toColumn = 5
+	const roleColumn, toColumn = 2, 5
 	if showTo {
 		headings = slices.Insert(headings, toColumn, "TO")
 	}
+	showRole := slices.ContainsFunc(slices.Concat(plan.Batches...), func(m rotation.PlannedMember) bool { return m.Role != "" })
+	if showRole {
+		headings = slices.Insert(headings, roleColumn, "ROLE")
+	}
 	var rows []line
+	var leaders []string
 	for i, batch := range plan.Batches {
 		number := strconv.Itoa(i + 1)
 		if i == 0 && len(plan.Batches) > 1 && plan.Rotation == "" && !plan.Back {
@@ -111,11 +116,22 @@ func (pg *page) batches(plan rotation.Preview) {
 			if showTo {
 				row = slices.Insert(row, toColumn, span{m.ToAMI, plain})
 			}
+			if showRole {
+				row = slices.Insert(row, roleColumn, span{m.Role, plain})
+			}
+			if m.HandsOver {
+				leaders = append(leaders, m.Key+" leads, and hands over before it stops.")
+			} else if m.Leads {
+				leaders = append(leaders, m.Key+" leads; its cluster elects another leader when it stops.")
+			}
 			rows, number = append(rows, row), ""
 		}
 	}
 	pg.blank()
 	pg.table(headings, rows)
+	if len(leaders) > 0 {
+		pg.prose(line{pad(2)}, plain, strings.Join(leaders, " ")+" The order follows the lead, if that moves.")
+	}
 }
 
 func volumes(ids []string) span {

@@ -60,20 +60,30 @@ func (p *Printer) Status(s rotation.Status, t Timetable) {
 		pg.field("Schedule", plain, t.Schedule)
 	}
 
+	const roleColumn = 2
+	headings := []string{"MEMBER", "STATUS", "AMI", "AGE", "STATE", "INSTANCE", "ZONE", "VOLUMES"}
+	showRole := slices.ContainsFunc(s.Members, func(m rotation.MemberStatus) bool { return m.Role != "" })
+	if showRole {
+		headings = slices.Insert(headings, roleColumn, "ROLE", "LAG")
+	}
 	var rows []line
 	for _, m := range s.Members {
 		power := span{m.State, plain}
 		if m.State != "running" {
 			power.style = bad
 		}
-		rows = append(rows, line{
+		row := line{
 			{m.Key, strong}, position(m, s.Rotation), {m.AMI.ID, plain}, {p.age(m.AMI.Created), plain},
 			power, {m.InstanceID, plain}, {m.Zone, plain}, volumesOf(m),
-		})
+		}
+		if showRole {
+			row = slices.Insert(row, roleColumn, span{cmp.Or(m.Role, "-"), plain}, span{cmp.Or(m.Lag, "-"), plain})
+		}
+		rows = append(rows, row)
 	}
 	if len(rows) > 0 {
 		pg.blank()
-		pg.table([]string{"MEMBER", "STATUS", "AMI", "AGE", "STATE", "INSTANCE", "ZONE", "VOLUMES"}, rows)
+		pg.table(headings, rows)
 	}
 	if !t.Running {
 		pg.next(s.Next)
@@ -102,6 +112,7 @@ func standing(s rotation.Status) span {
 		is    func(rotation.MemberStatus) bool
 	}{
 		{"down", func(m rotation.MemberStatus) bool { return m.Down != "" || m.State != "running" }},
+		{"in trouble", func(m rotation.MemberStatus) bool { return m.Trouble != "" }},
 		{"on a rejected image", func(m rotation.MemberStatus) bool { return m.OnRejected }},
 		{"behind", func(m rotation.MemberStatus) bool { return m.Behind && !m.OnRejected }},
 		{"tainted", func(m rotation.MemberStatus) bool { return m.Tainted }},
@@ -152,6 +163,8 @@ func position(m rotation.MemberStatus, r *rotation.Progress) span {
 		return span{"in flight", accent}
 	case m.Down != "":
 		return span{"down", bad}
+	case m.Trouble != "":
+		return span{"in trouble", bad}
 	case m.OnRejected:
 		return span{"rejected image", bad}
 	case m.Tainted:

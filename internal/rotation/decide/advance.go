@@ -72,6 +72,12 @@ func (Announced) apply(s *State) { s.Announced = true }
 func (Changing) apply(s *State)  { s.Changed = true }
 func (e Ended) apply(s *State)   { s.Ended = new(Ending(e)) }
 
+func (left Restored) apply(s *State) {
+	e := *s.Ended
+	e.Situation = slices.Concat(e.Situation, left)
+	s.Ended, s.Restored = &e, true
+}
+
 func (d Done) apply(s *State) {
 	step, b := journal.Step(d), s.Batch()
 	s.Looked = step == StepLook || s.Looked && steps[step].role == steers
@@ -81,7 +87,7 @@ func (d Done) apply(s *State) {
 	switch step {
 	case StepAdmit:
 		s.Admitted = true
-	case StepLook, StepAsk, StepConfirm, StepRescue:
+	case StepLook, StepAsk, StepConfirm, StepRescue, StepBeforeRotation, StepRestore:
 	case StepReject:
 		s.Rejected = true
 	case StepRetry:
@@ -108,7 +114,7 @@ func (d Done) apply(s *State) {
 }
 
 func (x Failure) apply(s *State) {
-	s.Prepared, s.Looked, s.Woken = false, false, ""
+	s.Ready, s.Looked, s.Woken = false, false, ""
 	switch earlier := s.Failure; {
 	case x.Kind == Woken && earlier == nil:
 		s.Woken = x.Step
@@ -135,6 +141,7 @@ func (l Loaded) apply(s *State) {
 
 func (g Granted) apply(s *State)    { s.Request = Request(g) }
 func (n Remembered) apply(s *State) { s.LastSeen = journal.LastSeen(n) }
+func (p Prepared) apply(s *State)   { s.Preparations = journal.Preparations(p) }
 func (Confirmed) apply(s *State)    { s.Confirmed = true }
 func (c chose) apply(s *State)      { s.Target, s.Choice = c.target, c.choice }
 func (n Named) apply(s *State)      { s.Target = image.Image(n) }
@@ -216,7 +223,7 @@ func (c Cleared) apply(s *State) {
 
 func (f Foreseen) apply(s *State)  { s.Record.Baseline, s.Record.Rehearsed = f.Baseline, f.Rehearsed }
 func (r Rehearsed) apply(s *State) { s.Record.Batch.Changes = journal.Changes(r) }
-func (Prepared) apply(s *State)    { s.Prepared = true }
+func (Ready) apply(s *State)       { s.Ready = true }
 func (Proven) apply(s *State)      { s.Record.Unproven = false }
 func (l Locks) apply(s *State)     { s.Record.LockIDs = l }
 func (l Launches) apply(s *State)  { s.Record.Batch.Launches = l }
@@ -251,6 +258,17 @@ func (a Attached) apply(s *State) {
 	m := moveOf(s, a.Member.Key)
 	m.Joined = a.Member.Instance.ID
 	once(&m.Attached, a.At)
+}
+
+func (a Addressed) apply(s *State) {
+	node := &moveOf(s, a.Member).Node
+	node.Addresses = slice.Distinct(append(slices.Clip(node.Addresses), a.Address))
+}
+
+func (raised Raised) apply(s *State) {
+	for key, how := range raised {
+		moveOf(s, key).Node.Raised = how
+	}
 }
 
 func (originals Reinstated) apply(s *State) {
@@ -288,7 +306,7 @@ func (OriginalGone) apply(s *State) { s.Record.Batch.Touched = true }
 
 func (Unparked) apply(s *State) {
 	b := s.Record.Batch
-	b.Strategy, b.Doing, b.Done, b.Hooked, s.Prepared = string(config.Replace), "", "", false, false
+	b.Strategy, b.Doing, b.Done, b.Hooked, s.Ready = string(config.Replace), "", "", false, false
 }
 
 func (t Turned) apply(s *State) {
@@ -309,7 +327,7 @@ func (t Turned) apply(s *State) {
 	if AnyStopped(b) {
 		r.VainStops++
 	}
-	b.Undo, b.Doing, b.Done, s.Prepared = t.Reason, "", "", false
+	b.Undo, b.Doing, b.Done, s.Ready = t.Reason, "", "", false
 	b.Hooked, b.OutAlready = false, false // other instances leave now
 }
 
@@ -324,7 +342,7 @@ func (members Finished) apply(s *State) {
 		r.Batches, r.VainStops, r.Rotated = r.Batches+1, 0, slices.Concat(r.Rotated, members)
 	}
 	r.Batch, r.Unproven = nil, true
-	s.Moved, s.Synced, s.Prepared = true, false, false
+	s.Moved, s.Synced, s.Ready = true, false, false
 }
 
 func (h Held) apply(s *State) {

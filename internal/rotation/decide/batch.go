@@ -18,14 +18,14 @@ type BatchMember struct {
 }
 
 // NewBatch records what some members have now, which is what an undo restores.
-func NewBatch(f config.Fleet, s State, members []inventory.Member, targets map[string][]inventory.Target, now time.Time) journal.Batch {
+func NewBatch(f config.Fleet, s State, o Observed, members []inventory.Member, targets map[string][]inventory.Target) journal.Batch {
 	return journal.Batch{
-		Number: s.Record.Batches + 1, Strategy: string(f.Rollout.Strategy), Started: now,
+		Number: s.Record.Batches + 1, Strategy: string(f.Rollout.Strategy), Started: o.Now,
 		Sick: slices.Contains(s.Sick, members[0].Key),
 		Moves: slice.Map(members, func(m inventory.Member) journal.Move {
 			return journal.Move{
 				Key: m.Key, Address: m.Address, FromAMI: m.Instance.AMI, ToAMI: RotationAMI(s.Record, m),
-				Original: m.Instance.ID, OriginalIP: m.Instance.PrivateIP, Volumes: m.Attachments,
+				Original: m.Instance.ID, OriginalIP: m.Instance.PrivateIP, Volumes: m.Attachments, Node: nodeOf(o.Clusters, m),
 				Targets: slice.Filter(targets[m.Instance.ID], func(t inventory.Target) bool { return !t.Draining }),
 			}
 		}),
@@ -187,7 +187,7 @@ func VolumesOf(b *journal.Batch) []string {
 
 // Rotated returns a member as the history keeps it.
 func (m BatchMember) Rotated() journal.Rotated {
-	out := journal.Rotated{Key: m.Key, FromAMI: m.FromAMI, ToAMI: m.ToAMI, OldInstance: m.Original, Gap: span(m.Stopped, m.Attached), Out: span(m.Out, m.Healthy)}
+	out := journal.Rotated{Key: m.Key, FromAMI: m.FromAMI, ToAMI: m.ToAMI, OldInstance: m.Original, Gap: span(m.Stopped, m.Attached), Out: span(m.Out, m.Healthy), Raised: m.Node.Raised}
 	if m.Instance.ID != m.Original {
 		out.NewInstance = m.Instance.ID
 	}

@@ -56,8 +56,30 @@ func keysOf(members []inventory.Member) []string {
 	return slice.Map(members, func(m inventory.Member) string { return m.Key })
 }
 
-// Partition divides the members that are left into batches. The order depends
-// on nothing but its arguments, so a preview and a resumed run agree on it.
+// turn is how early a member goes.
+type turn int
+
+const (
+	veryFirst turn = iota - 1
+	inTurn
+	late
+	veryLast
+)
+
+func turnOf(f config.Fleet, s State, o Observed, key string) turn {
+	switch {
+	case slices.Contains(s.Sick, key):
+		return veryFirst
+	case o.Clusters.Leads(key):
+		return veryLast
+	case slices.Contains(f.Rollout.Last, key), slices.Contains(s.Last, key):
+		return late
+	}
+	return inTurn
+}
+
+// Partition divides the members that are left into batches, none larger than its clusters can
+// spare. The order depends on nothing but its arguments, so a preview and a resumed run agree on it.
 func Partition(f config.Fleet, s State, o Observed) [][]inventory.Member {
 	r := s.Record
 	members := Due(f, r, o.Fleet)
@@ -70,18 +92,15 @@ func Partition(f config.Fleet, s State, o Observed) [][]inventory.Member {
 
 	// Members share a batch only if they share a group.
 	type group struct {
-		turn      int
+		turn      turn
 		zone, ami string
 	}
-	sick, last := slice.Set(s.Sick), slice.Set(f.Rollout.Last, s.Last)
+	turns := map[string]turn{}
+	for _, m := range members {
+		turns[m.Key] = turnOf(f, s, o, m.Key)
+	}
 	groupOf := func(m inventory.Member) group {
-		g := group{zone: m.Instance.Zone}
-		switch {
-		case sick[m.Key]:
-			g.turn = -1
-		case last[m.Key]:
-			g.turn = 1
-		}
+		g := group{turn: turns[m.Key], zone: m.Instance.Zone}
 		// With one variable an apply can launch only one AMI, so a batch that
 		// mixed old AMIs could not be rolled back.
 		if !hasPins(f) {
@@ -101,7 +120,7 @@ func Partition(f config.Fleet, s State, o Observed) [][]inventory.Member {
 			size = f.Rollout.Canary
 		}
 		n := 1
-		for n < min(size, len(members)) && groupOf(members[n]) == groupOf(members[0]) {
+		for n < min(size, len(members)) && groupOf(members[n]) == groupOf(members[0]) && fitTogether(o, members[:n+1]) {
 			n++
 		}
 		batches, members = append(batches, members[:n:n]), members[n:]

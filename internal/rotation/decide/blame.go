@@ -34,8 +34,11 @@ func AboutTheBatch(b *journal.Batch, problems Problems) bool {
 
 // Tolerated reports whether a batch that is not healthy may end all the same.
 // Where nothing is left to try, a halt would only block the commands that can help.
-func Tolerated(s State, problems Problems) bool {
-	r, b := s.Record, s.Batch()
+func Tolerated(s State, o Observed) bool {
+	r, b, problems := s.Record, s.Batch(), *o.Health
+	if !s.Request.IgnoreHealth && slices.ContainsFunc(Arriving(b, o.Fleet), func(m BatchMember) bool { return misaddressed(o.Clusters, m) }) {
+		return false // only the batch knows the former address
+	}
 	backOnTarget := r.Rollback && b.Undo != "" && b.Moves[0].FromAMI == r.Target
 	return s.Mending() || backOnTarget || (b.Undo != "" || s.Request.IgnoreHealth) && !AboutTheBatch(b, problems)
 }

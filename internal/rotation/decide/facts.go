@@ -24,8 +24,10 @@ type (
 	Announced struct{}
 	// Done follows a step that succeeded, and Failure one that did not.
 	Done journal.Step
-	// Ended is the last fact of a run.
+	// Ended is the last fact of a run that has no preparations to take back.
 	Ended Ending
+	// Restored is the last of one that has. It says what is left of them.
+	Restored []string
 )
 
 // What the store held, and what a request makes of it.
@@ -41,6 +43,8 @@ type (
 	Granted Request
 	// Remembered replaces what was last seen.
 	Remembered journal.LastSeen
+	// Prepared replaces what has yet to be taken back.
+	Prepared journal.Preparations
 	// Confirmed says that the run may go ahead.
 	Confirmed struct{}
 
@@ -106,8 +110,8 @@ type (
 	Foreseen struct{ Baseline, Rehearsed []guard.Change }
 	// Rehearsed is what a surge changes besides its instances.
 	Rehearsed []guard.Change
-	// Prepared says that the batch has its saved plan or, in a surge, its last health check.
-	Prepared struct{}
+	// Ready says that the batch has its saved plan or, in a surge, its last health check.
+	Ready struct{}
 	// Proven says that a full plan has nothing of the rotation's left.
 	Proven struct{}
 	// Changing says that AWS, the state or tfvars may change from here on.
@@ -150,6 +154,10 @@ type (
 		Member BatchMember
 		At     time.Time
 	}
+	// Addressed is an address that a member's cluster is about to be given.
+	Addressed struct{ Member, Address string }
+	// Raised says, by member, how the version of its service has risen.
+	Raised map[string]string
 	// Reinstated lists the originals that serve again.
 	Reinstated []BatchMember
 	// Rescued lists the members that were put back in service before the run ends as decided.

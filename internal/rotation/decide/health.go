@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rotatord/rotatord/internal/cluster"
 	"github.com/rotatord/rotatord/internal/config"
 	"github.com/rotatord/rotatord/internal/guard"
 	"github.com/rotatord/rotatord/internal/inventory"
@@ -25,6 +26,8 @@ type Subject struct {
 	Groups []inventory.Target
 	// Idle says that it has yet to get its volumes, so only EC2 can be asked about it.
 	Idle bool
+	// Node is who it was in its cluster when its batch began.
+	Node journal.Node
 	// Peers lists every member of the fleet, this one too.
 	Peers []Peer
 }
@@ -38,7 +41,7 @@ type Peer struct {
 
 // Subject returns the member as checks and hooks see it.
 func (m BatchMember) Subject() Subject {
-	return Subject{Member: m.Key, Instance: m.Instance, VolumeIDs: m.Volumes.IDs(), OldInstanceID: m.Original, OldPrivateIP: m.OriginalIP, Groups: m.Targets}
+	return Subject{Member: m.Key, Instance: m.Instance, VolumeIDs: m.Volumes.IDs(), OldInstanceID: m.Original, OldPrivateIP: m.OriginalIP, Groups: m.Targets, Node: m.Node}
 }
 
 // Others returns the members outside a batch, which may be nil, that the fleet
@@ -63,6 +66,13 @@ func Subjects(f config.Fleet, s State, fleet inventory.Fleet) (all []Subject) {
 		all = slice.Map(Arriving(b, fleet), BatchMember.Subject)
 	}
 	return append(all, Others(f, s.Record, s.Batch(), fleet)...)
+}
+
+// Peers returns every member by key. Of one that has two instances, a subject says which counts.
+func Peers(f config.Fleet, s State, fleet inventory.Fleet, subjects []Subject) []Peer {
+	peers := slice.Map(Company(f, s, fleet, subjects), func(s Subject) Peer { return Peer{s.Member, s.Instance.ID, s.Instance.PrivateIP} })
+	slices.SortFunc(peers, func(a, b Peer) int { return cmp.Compare(a.Key, b.Key) })
+	return peers
 }
 
 // IsMember reports whether a key is a member's, even one's that the state has lost.
@@ -157,13 +167,16 @@ func InstanceProblem(s Subject, status inventory.Impairment) Problem {
 	return Problem{}
 }
 
-// ServiceProblem says what its target groups and its checks have against a member.
-func ServiceProblem(f config.Fleet, s Subject, targets []inventory.Target, checks []FailedCheck) (p Problem) {
+// ServiceProblem says what its cluster, its target groups and its checks have against a member.
+func ServiceProblem(f config.Fleet, s Subject, v cluster.Survey, targets []inventory.Target, checks []FailedCheck) (p Problem) {
 	note := func(text, name string, speaks bool) {
 		p.Text, p.Signal = cmp.Or(p.Text, text), max(p.Signal, Unknown)
 		if speaks {
 			p.Signal, p.Fails = Failing, append(p.Fails, name)
 		}
+	}
+	if text, failed := nodeProblem(v, s); text != "" {
+		note(f.Service.Kind+": "+text, serviceCheck, failed)
 	}
 	for _, t := range s.Groups {
 		if !Listed(targets, t) {

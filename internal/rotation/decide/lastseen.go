@@ -45,7 +45,10 @@ func Unsettled(s State, o Observed) (seen journal.LastSeen, needed bool) {
 	}
 	was := seen.Trail
 	// A mend leaves the trail of what it mends.
-	if s.Mending() || was != nil && was.Entry.ID == trail.Entry.ID && len(was.Entry.Rotated) == len(trail.Entry.Rotated) && len(was.Batch) == len(trail.Batch) {
+	if s.Mending() || was != nil && was.Entry.ID == trail.Entry.ID && len(was.Entry.Rotated) == len(trail.Entry.Rotated) &&
+		slices.EqualFunc(was.Batch, trail.Batch, func(a, b journal.Move) bool {
+			return slices.Equal(a.Node.Addresses, b.Node.Addresses) && a.Node.Raised == b.Node.Raised
+		}) {
 		return seen, false
 	}
 	if seen.Settled || len(o.Fleet.Members) > len(seen.Members) {

@@ -35,7 +35,7 @@ func (a *admission) lostBatch() (*journal.Batch, error) {
 	}
 	b.Moves = slice.Map(b.Moves, func(m journal.Move) journal.Move {
 		if was, ok := inTrail(trail, m.Key); ok {
-			m.Targets, m.Stopped = was.Targets, a.o.Now // nothing says that after_attach has run
+			m.Targets, m.Node, m.Stopped = was.Targets, was.Node, a.o.Now // nothing says that after_attach has run
 			// One variable cannot say where a rollback was taking a member.
 			if !hasPins(a.f) && was.FromAMI == trail.Entry.Target && !a.o.Fleet.Live[m.Original].Alive() {
 				m.FromAMI, m.ToAMI = was.ToAMI, was.ToAMI

@@ -12,9 +12,12 @@ import (
 	"github.com/rotatord/rotatord/internal/slice"
 )
 
-// Next decides what a run does now.
+// Next decides what a run does now. One that has ended goes on only while it Owes.
 func Next(f config.Fleet, s State, o Observed) Decision {
-	if s.Parting != nil {
+	switch {
+	case s.Ended != nil:
+		return Decision{Step: StepRestore}
+	case s.Parting != nil:
 		return *s.Parting
 	}
 	d := next(f, s, o)
@@ -25,6 +28,9 @@ func Next(f config.Fleet, s State, o Observed) Decision {
 	recordsRollback := d.Step == StepEnd && s.Record.Rollback && d.Outcome != journal.Interrupted && d.Outcome != journal.Failed
 	if !s.Confirmed && (d.NeedsIntent() || d.Step == StepUndo || d.Step == StepRescue || recordsRollback) {
 		return Decision{Step: StepConfirm}
+	}
+	if d.NeedsIntent() && opensHook(f, s) {
+		return Decision{Step: StepBeforeRotation}
 	}
 	return d
 }
@@ -125,6 +131,9 @@ func betweenBatches(f config.Fleet, s State, o Observed) Decision {
 	if down := DownFindings(f, s, slice.Filter(batches[0], IsBroken)); len(down) > 0 && !r.Rollback {
 		return Decision{Step: StepEnd, Ending: Ending{Outcome: journal.Halted, Reason: Refusal(down).Error(), Findings: down}}
 	}
+	if leaders := slice.Filter(keysOf(batches[0]), func(key string) bool { return turnOf(f, s, o, key) > inTurn }); len(leaders) > 0 && AwaitsApproval(f, r) {
+		return end(journal.NeedsApproval, "the leader's turn has come, and needs approval: "+plain.List(leaders))
+	}
 	return Decision{Step: StepBegin, Members: batches[0]}
 }
 
@@ -160,11 +169,15 @@ func lastDecision(f config.Fleet, r *journal.Rotation, o Observed, batchesLeft b
 
 func withinBatch(f config.Fleet, s State, o Observed) Decision {
 	r, b := s.Record, s.Record.Batch
-	step := courseOf(b).after(b.Done, s.Prepared)
+	course := courseOf(b)
+	if f.Service == nil {
+		course = course.without(b.Done, StepHandOver, StepPrepare)
+	}
+	step := course.after(b.Done, s.Ready)
 	want := wanted(f, r, o)
 	// The members have their instances and their volumes, and the run only watches.
 	watches := step == StepHealth || step == StepBake
-	waits := slices.Contains([]journal.Step{StepRecheck, StepDrain, StepReconcile, StepHealth, StepBake}, s.Woken) &&
+	waits := slices.Contains([]journal.Step{StepRecheck, StepHandOver, StepDrain, StepReconcile, StepHealth, StepBake}, s.Woken) &&
 		(watches || !anyDown(b, o.Fleet))
 
 	switch {

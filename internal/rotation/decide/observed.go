@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/rotatord/rotatord/internal/cluster"
 	"github.com/rotatord/rotatord/internal/guard"
 	"github.com/rotatord/rotatord/internal/image"
 	"github.com/rotatord/rotatord/internal/inventory"
@@ -26,6 +27,8 @@ type Observed struct {
 	HasPlan  bool // the batch has a saved plan to apply
 	// Problems says what was wrong with each member when it was last checked.
 	Problems Problems
+	// Clusters is the last survey of the fleet's service. Every round of checks takes one.
+	Clusters cluster.Survey
 
 	// The rest costs a call or a plan, and is nil until a decision has asked for it.
 

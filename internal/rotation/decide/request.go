@@ -76,6 +76,10 @@ type PlannedMember struct {
 	FromAMI    string   `json:"from_ami"`
 	ToAMI      string   `json:"to_ami"`
 	VolumeIDs  []string `json:"volume_ids"`
+	// Role is its service's word. Leads says that it goes last, and HandsOver that it gives way first.
+	Role      string `json:"role,omitempty"`
+	Leads     bool   `json:"leads,omitempty"`
+	HandsOver bool   `json:"hands_over,omitempty"`
 }
 
 // OutMember is a member that is out of service.

@@ -23,8 +23,14 @@ type Rule string
 const (
 	ImageGone    Rule = "image"
 	NoSuccessor  Rule = "new instance"
+	CannotSpare  Rule = "cluster"
 	OthersAreOut Rule = "others"
+	GateIsShut   Rule = "gates"
+	StillLeads   Rule = "leader"
 )
+
+// AboutHealth reports whether a rule may open by itself, and whether --ignore-health lifts it.
+func (r Rule) AboutHealth() bool { return r == CannotSpare || r == OthersAreOut || r == GateIsShut }
 
 // Blocked is the gate's no.
 type Blocked struct {
@@ -39,6 +45,10 @@ type Going struct {
 	Batch    *journal.Batch
 	Leaving  []BatchMember
 	Problems Problems
+	// Shut says why a gate of the settings has said no.
+	Shut string
+	// Stops says that nothing but a drain comes before the stop, so that a leader has to give way.
+	Stops bool
 }
 
 // rules are asked in order. Each returns why it blocks, or "".
@@ -48,11 +58,14 @@ var rules = []struct {
 }{
 	{ImageGone, imageGone},
 	{NoSuccessor, noSuccessor},
+	{CannotSpare, cannotSpare},
 	{OthersAreOut, othersAreOut},
+	{GateIsShut, gateIsShut},
+	{StillLeads, stillLeads}, // last, as no leader should give way in vain
 }
 
 // Spare says whether some instances may be taken out now. It returns nil if so.
-// Images and Fleet have to be fresh.
+// Images, Fleet and Clusters have to be fresh.
 func Spare(f config.Fleet, s State, o Observed, g Going) *Blocked {
 	for _, rule := range rules {
 		if reason := rule.blocks(f, s, o, g); reason != "" {
@@ -197,5 +210,5 @@ func Overridable(s State, o Observed) bool {
 		return false
 	}
 	blocked, ok := errors.AsType[*Blocked](x.Err)
-	return ok && blocked.Rule == OthersAreOut || x.Kind == Unhealthy && o.Health != nil && !AboutTheBatch(b, *o.Health)
+	return ok && blocked.Rule.AboutHealth() || x.Kind == Unhealthy && o.Health != nil && !AboutTheBatch(b, *o.Health)
 }

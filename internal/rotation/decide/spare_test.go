@@ -66,7 +66,7 @@ func TestTheGate(t *testing.T) {
 	} {
 		f, s, o, b := scene("it failed")
 		b.Hooked, s.Request.IgnoreHealth = c.hooked, c.ignore
-		if blocked := Spare(f, s, o, Going{b, Leaving(b, o.Fleet), problemsOf(c.problems)}); (blocked == nil) != c.open {
+		if blocked := Spare(f, s, o, Going{Batch: b, Leaving: Leaving(b, o.Fleet), Problems: problemsOf(c.problems)}); (blocked == nil) != c.open {
 			t.Errorf("%+v: the gate says %v", c, blocked)
 		}
 	}

@@ -12,8 +12,9 @@ type State struct {
 	Request Request
 	// Record is the rotation that the run works on, or nil. It is never changed
 	// in place: Advance returns a state with a new one.
-	Record   *journal.Rotation
-	LastSeen journal.LastSeen
+	Record       *journal.Rotation
+	LastSeen     journal.LastSeen
+	Preparations journal.Preparations
 	Memory
 }
 
@@ -56,8 +57,8 @@ type Memory struct {
 	Gated bool
 	Last  []string
 	Sick  []string
-	// Prepared says that the batch has its saved plan or, in a surge, its last health check.
-	Prepared bool
+	// Ready says that the batch has its saved plan or, in a surge, its last health check.
+	Ready bool
 	// HookSpent says that an earlier run's before_stop explains no failed check.
 	HookSpent bool
 
@@ -78,8 +79,9 @@ type Memory struct {
 	Idle *Ending
 	// Parting is the decision to end, which waited while members were brought back.
 	Parting *Decision
-	// Ended is set once the run is over.
-	Ended *Ending
+	// Ended is how the run has ended, and Restored says that it has since tried to take its preparations back.
+	Ended    *Ending
+	Restored bool
 }
 
 // Ending is how a run ends.

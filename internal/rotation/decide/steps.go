@@ -39,16 +39,18 @@ const (
 	StepRescue   journal.Step = "rescue"
 	StepEnd      journal.Step = "end"
 	StepQuit     journal.Step = "quit"
+	StepRestore  journal.Step = "restore"
 )
 
 // The steps between batches. Their names label metrics.
 const (
-	StepPreflight journal.Step = "preflight"
-	StepWrite     journal.Step = "write"
-	StepGate      journal.Step = "gate"
-	StepBegin     journal.Step = "begin"
-	StepFinish    journal.Step = "finish"
-	StepProve     journal.Step = "prove"
+	StepPreflight      journal.Step = "preflight"
+	StepBeforeRotation journal.Step = "before_rotation"
+	StepWrite          journal.Step = "write"
+	StepGate           journal.Step = "gate"
+	StepBegin          journal.Step = "begin"
+	StepFinish         journal.Step = "finish"
+	StepProve          journal.Step = "prove"
 )
 
 // The steps of a batch. Their names are saved in the journal too.
@@ -58,7 +60,9 @@ const (
 	StepPark         journal.Step = "park"
 	StepLaunch       journal.Step = "launch"
 	StepRecheck      journal.Step = "recheck"
+	StepHandOver     journal.Step = "handover"
 	StepDrain        journal.Step = "drain"
+	StepPrepare      journal.Step = "prepare"
 	StepBeforeStop   journal.Step = "before_stop"
 	StepRelease      journal.Step = "release"
 	StepCutover      journal.Step = "cutover"
@@ -102,20 +106,24 @@ var steps = map[journal.Step]struct {
 	StepOvertake: {observes, "going on from somebody else's change"},
 	StepUndo:     {observes, "turning back"},
 	StepRescue:   {observes, "putting the batch back in service"},
+	StepRestore:  {observes, "taking preparations back"},
 
-	StepPreflight: {observes, "rehearsing the rotation"},
-	StepGate:      {checks, "checking the fleet's health"},
-	StepProve:     {checks, "proving that the plan is empty"},
-	StepWrite:     {changes, "writing tfvars"},
-	StepBegin:     {changes, "starting the batch"},
-	StepFinish:    {changes, "recording the batch"},
+	StepPreflight:      {observes, "rehearsing the rotation"},
+	StepBeforeRotation: {observes, "running before_rotation"},
+	StepGate:           {checks, "checking the fleet's health"},
+	StepProve:          {checks, "proving that the plan is empty"},
+	StepWrite:          {changes, "writing tfvars"},
+	StepBegin:          {changes, "starting the batch"},
+	StepFinish:         {changes, "recording the batch"},
 
 	StepPlan:         {changes, "planning"},
 	StepRehearse:     {changes, "rehearsing the batch"},
 	StepPark:         {changes, "parking the old instance in the state"},
 	StepLaunch:       {changes, "launching the new instance"},
 	StepRecheck:      {changes, "checking health before the stop"},
+	StepHandOver:     {changes, "handing leadership over"},
 	StepDrain:        {changes, "draining"},
+	StepPrepare:      {changes, "preparing the cluster for the stop"},
 	StepBeforeStop:   {changes, "running before_stop"},
 	StepRelease:      {changes, "stopping and detaching"},
 	StepCutover:      {changes, "stopping and moving the volumes"},

@@ -7,6 +7,7 @@ import (
 	"github.com/rotatord/rotatord/internal/config"
 	"github.com/rotatord/rotatord/internal/inventory"
 	"github.com/rotatord/rotatord/internal/journal"
+	"github.com/rotatord/rotatord/internal/slice"
 )
 
 // A strategy is how a batch gives its members new instances, and how it goes back.
@@ -23,9 +24,9 @@ type strategy struct {
 // A course is the order of a batch's steps.
 type course struct {
 	steps []journal.Step
-	// What prepare establishes (a saved plan, the fleet's health) does not
+	// What ready establishes (a saved plan, the fleet's health) does not
 	// outlive the process. Until commit is done, a new run goes back to it.
-	prepare, commit journal.Step
+	ready, commit journal.Step
 }
 
 var strategies = map[config.Strategy]strategy{
@@ -34,19 +35,19 @@ var strategies = map[config.Strategy]strategy{
 		// stopped instance can plan differently.
 		forward: course{
 			steps: []journal.Step{
-				StepPlan, StepRecheck, StepDrain, StepBeforeStop, StepRelease, StepApply,
+				StepPlan, StepRecheck, StepHandOver, StepDrain, StepPrepare, StepBeforeStop, StepRelease, StepApply,
 				StepJoin, StepAfterAttach, StepHealth, StepAfterHealthy, StepBake, StepSweep,
 			},
-			prepare: StepPlan, commit: StepApply,
+			ready: StepPlan, commit: StepApply,
 		},
 		// Originals that still exist come back first, as that needs no Terraform.
 		// The others are replaced toward their old AMI.
 		undo: course{
 			steps: []journal.Step{
-				StepReinstate, StepPlan, StepRecheck, StepDrain, StepBeforeStop, StepRelease, StepApply,
+				StepReinstate, StepPlan, StepRecheck, StepHandOver, StepDrain, StepPrepare, StepBeforeStop, StepRelease, StepApply,
 				StepJoin, StepAfterAttach, StepHealth, StepAfterHealthy, StepSweep,
 			},
-			prepare: StepPlan, commit: StepApply,
+			ready: StepPlan, commit: StepApply,
 		},
 		withdraw: course{steps: []journal.Step{StepSweep}},
 	},
@@ -54,15 +55,15 @@ var strategies = map[config.Strategy]strategy{
 		// Traffic returns, and after_attach may mount the data, without waiting for Terraform.
 		forward: course{
 			steps: []journal.Step{
-				StepRehearse, StepPark, StepLaunch, StepRecheck, StepDrain, StepBeforeStop, StepCutover, StepJoin,
+				StepRehearse, StepPark, StepLaunch, StepRecheck, StepHandOver, StepDrain, StepPrepare, StepBeforeStop, StepCutover, StepJoin,
 				StepAfterAttach, StepReconcile, StepHealth, StepAfterHealthy, StepBake, StepRetire, StepSweep,
 			},
-			prepare: StepRecheck, commit: StepCutover,
+			ready: StepRecheck, commit: StepCutover,
 		},
 		// Once unparked, a surge is like any batch, and goes on as a replacement's undo.
 		undo: course{
-			steps:   []journal.Step{StepRecheck, StepDrain, StepBeforeStop, StepReinstate, StepUnpark},
-			prepare: StepRecheck, commit: StepReinstate,
+			steps: []journal.Step{StepRecheck, StepHandOver, StepDrain, StepPrepare, StepBeforeStop, StepReinstate, StepUnpark},
+			ready: StepRecheck, commit: StepReinstate,
 		},
 		withdraw: course{steps: []journal.Step{StepUnpark}},
 		// Any sooner, and a plain apply would replace the original.
@@ -88,14 +89,20 @@ func courseOf(b *journal.Batch) course {
 }
 
 // after returns the step that follows done, which is empty at the start.
-func (c course) after(done journal.Step, prepared bool) journal.Step {
-	if !prepared && c.reached(done, c.prepare) && !c.reached(done, c.commit) {
-		return c.prepare
+func (c course) after(done journal.Step, ready bool) journal.Step {
+	if !ready && c.reached(done, c.ready) && !c.reached(done, c.commit) {
+		return c.ready
 	}
 	if next := slices.Index(c.steps, done) + 1; next < len(c.steps) {
 		return c.steps[next]
 	}
 	return StepFinish
+}
+
+// without returns the course less some steps. One that a saved batch has done stays, so that it can go on from there.
+func (c course) without(done journal.Step, steps ...journal.Step) course {
+	c.steps = slice.Filter(c.steps, func(step journal.Step) bool { return step == done || !slices.Contains(steps, step) })
+	return c
 }
 
 // reached reports whether step is mark or comes after it.

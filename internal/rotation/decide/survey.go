@@ -49,6 +49,10 @@ type MemberStatus struct {
 	OnRejected bool `json:"on_rejected,omitempty"`
 	// Lacks is the rejected image that it would otherwise have moved to.
 	Lacks string `json:"lacks,omitempty"`
+	// Role and Lag are in its service's words, and Trouble says why that does not see it serve.
+	Role    string `json:"role,omitempty"`
+	Lag     string `json:"lag,omitempty"`
+	Trouble string `json:"trouble,omitempty"`
 }
 
 // TakeSurvey describes a fleet whose target is known.
@@ -90,6 +94,9 @@ func (v Survey) member(f config.Fleet, s State, o Observed, m inventory.Member) 
 		Skipped: skipped(f, m.Key), OnRejected: v.Barred(f, in.AMI),
 	}
 	out.Detached = slice.Filter(ids, func(id string) bool { return !in.Alive() || !in.Holds(id) })
+	_, node, _ := o.Clusters.Find(m.Key)
+	out.Role, out.Lag = node.Role, node.Lag
+	out.Trouble, _ = o.Clusters.Problem(m.Key)
 	_, out.Pinned = o.Values.Pins[m.Key]
 	due := in.AMI != "" && Behind(s.Record, m)
 	if !due && !out.OnRejected && in.AMI != "" {

@@ -86,6 +86,14 @@ func (r Run) Worthwhile(d decide.Decision) bool {
 		return true
 	case decide.StepBegin, decide.StepFinish:
 		return false
+	case decide.StepBeforeRotation:
+		return decide.HasHook(r.Fleet, config.BeforeRotation)
+	case decide.StepRestore:
+		return len(r.Preparations.Settings) > 0 || decide.HasHook(r.Fleet, config.AfterRotation)
+	case decide.StepHandOver:
+		return len(decide.Handovers(r.Fleet, r.State, r.Seen, decide.BatchKeys(b))) > 0 && len(decide.Running(decide.Leaving(b, fleet))) > 0
+	case decide.StepPrepare:
+		return r.Seen.Clusters.Can.Prepare && len(decide.Running(decide.Leaving(b, fleet))) > 0
 	case decide.StepBeforeStop:
 		return decide.HasHook(r.Fleet, config.BeforeStop) && len(decide.Running(decide.Leaving(b, fleet))) > 0
 	case decide.StepAfterAttach, decide.StepAfterHealthy:

@@ -51,9 +51,11 @@ func (r Run) Preview(foreseen decide.Foreseen, findings []guard.Finding) decide.
 			break
 		}
 		p.Batches = append(p.Batches, slice.Map(batch, func(m inventory.Member) decide.PlannedMember {
+			_, node, _ := r.Seen.Clusters.Find(m.Key)
 			return decide.PlannedMember{
 				Key: m.Key, InstanceID: m.Instance.ID, Zone: m.Instance.Zone,
 				FromAMI: m.Instance.AMI, ToAMI: decide.RotationAMI(rot, m), VolumeIDs: inventory.VolumeIDs(m.Attachments),
+				Role: node.Role, Leads: node.Leader, HandsOver: len(decide.Handovers(r.Fleet, r.State, r.Seen, []string{m.Key})) > 0,
 			}
 		}))
 	}

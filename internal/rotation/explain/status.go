@@ -70,9 +70,20 @@ func (r Run) problems(v decide.Survey) (all []string) {
 	if r.stagesRejected(v) {
 		all = append(all, fmt.Sprintf("%s holds %s, which was rejected, and which added members would get", r.Fleet.TFVars.New, r.Seen.Values.New))
 	}
+	for _, c := range r.Seen.Clusters.Clusters {
+		if c.Trouble != "" && r.Batch() == nil {
+			all = append(all, r.Fleet.Service.Kind+": "+c.Trouble)
+		}
+	}
+	if r.Batch() == nil && len(r.Preparations.Settings) > 0 {
+		all = append(all, "a cluster is still prepared for a stop, until a run can give it its settings back")
+	}
 	// Each function words a member's problem, and members with the same words share a sentence.
 	for _, problem := range []func(decide.MemberStatus) string{
 		func(m decide.MemberStatus) string { return plain.When(m.Down != "", "down, as "+m.Down) },
+		func(m decide.MemberStatus) string {
+			return plain.When(m.Trouble != "" && !decide.InBatch(r.Batch(), m.Key), "not known to serve: "+m.Trouble)
+		},
 		func(m decide.MemberStatus) string {
 			_, rejected := v.Rejection(m.AMI.ID)
 			return plain.When(m.OnRejected, "on "+m.AMI.ID+", which "+cmp.Or(plain.When(rejected, "was rejected"), "is listed in image.deny"))

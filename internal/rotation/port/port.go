@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/rotatord/rotatord/internal/cluster"
 	"github.com/rotatord/rotatord/internal/config"
 	"github.com/rotatord/rotatord/internal/event"
 	"github.com/rotatord/rotatord/internal/guard"
@@ -27,6 +28,7 @@ type Set struct {
 	Reviewer  Reviewer // nil unless the fleet is in review mode
 	Finder    Finder
 	Probes    Probes
+	Service   Service // nil unless the fleet has one
 	Inspector Inspector
 	Journal   Journal
 	Clock     Clock
@@ -170,10 +172,28 @@ type Probes interface {
 	Check(ctx context.Context, s decide.Subject, thorough bool) []decide.FailedCheck
 	// Hook gives a NotRunError if the hook did not get as far as the member.
 	Hook(ctx context.Context, point config.HookPoint, s decide.Subject) error
+	// Gate asks the gates about a member that is to go with a batch, up to the first that says no.
+	Gate(ctx context.Context, s decide.Subject, batch []string) error
+	// RotationHook runs the hooks of a point that is about no member.
+	RotationHook(ctx context.Context, point config.HookPoint, run decide.Occasion) error
 	// Missing finds the programs that could not be started.
 	Missing() []guard.Finding
 	// Last runs last_command, and returns the keys that it prints.
 	Last(ctx context.Context) ([]string, error)
+}
+
+// Service knows the software that a fleet runs. Each action is safe to repeat,
+// and is only for a service whose survey says that it has the ability.
+type Service interface {
+	// Survey has no error: what it could not find out is part of its answer.
+	Survey(ctx context.Context, instances []cluster.Instance) cluster.Survey
+	HandOver(ctx context.Context, in cluster.Cluster, leader, heir cluster.Node) error
+	Readdress(ctx context.Context, in cluster.Cluster, node cluster.Node, from, to string) error
+	// Settings returns what Prepare would change, and Restore puts that back.
+	Settings(ctx context.Context, of cluster.Cluster) (string, error)
+	Prepare(ctx context.Context, in cluster.Cluster) error
+	Restore(ctx context.Context, in cluster.Cluster, settings string) error
+	Rebalance(ctx context.Context, in cluster.Cluster) error
 }
 
 // NotRunError is a check or a hook that could not be started, and so says nothing about its member.
@@ -239,6 +259,8 @@ type Journal interface {
 	UpdatePending(ctx context.Context, change func(journal.PendingRequest) journal.PendingRequest) error
 	LastSeen(ctx context.Context) (journal.LastSeen, error)
 	SetLastSeen(ctx context.Context, n journal.LastSeen) error
+	Preparations(ctx context.Context) (journal.Preparations, error)
+	SetPreparations(ctx context.Context, p journal.Preparations) error
 }
 
 // Clock is time, which the simulation replaces.

@@ -16,7 +16,7 @@ func begin(ctx context.Context, t *turn) error {
 	if err != nil {
 		return fmt.Errorf("listing target groups: %w", err)
 	}
-	t.learn(decide.Began(decide.NewBatch(t.Fleet, t.s, t.Members, targets, t.Clock.Now())))
+	t.learn(decide.Began(decide.NewBatch(t.Fleet, t.s, t.Seen(), t.Members, targets)))
 	return nil
 }
 

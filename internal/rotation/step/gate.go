@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/rotatord/rotatord/internal/inventory"
+	"github.com/rotatord/rotatord/internal/plain"
 	"github.com/rotatord/rotatord/internal/rotation/decide"
 	"github.com/rotatord/rotatord/internal/slice"
 )
@@ -36,8 +37,12 @@ func gate(ctx context.Context, t *turn) error {
 	if err := orderMembers(ctx, t); err != nil {
 		return err
 	}
+	// The leader goes last, and a batch is no larger than its clusters can spare.
+	if err := surveyService(ctx, t); err != nil {
+		return err
+	}
 	if next := decide.Partition(t.Fleet, t.s, t.seen); len(next) > 0 {
-		b := decide.NewBatch(t.Fleet, t.s, next[0], nil, t.Clock.Now())
+		b := decide.NewBatch(t.Fleet, t.s, t.Seen(), next[0], nil)
 		if _, err := awaitSpare(ctx, t, decide.Going{Batch: &b, Leaving: decide.Leaving(&b, t.seen.Fleet)}, t.Fleet.Health.Passes); err != nil {
 			return err
 		}
@@ -99,10 +104,21 @@ func recheck(ctx context.Context, t *turn) error {
 			return err
 		}
 	}
-	out, err := awaitSpare(ctx, t, decide.Going{Batch: b, Leaving: t.leaving()}, 1)
+	out, err := awaitSpare(ctx, t, t.going(), 1)
 	if err == nil {
-		t.learn(decide.OutAlready(out), decide.HookIsSpent(b, t.seen), decide.Prepared{})
+		t.learn(decide.OutAlready(out), decide.HookIsSpent(b, t.seen), decide.Ready{})
 	}
+	return err
+}
+
+// giveWay has a leader hand over while it still takes traffic, and gives its cluster time to settle.
+func giveWay(ctx context.Context, t *turn) error {
+	if !t.run().Worthwhile(t.Decision) {
+		return nil
+	}
+	g := t.going()
+	g.Stops = true
+	_, err := awaitSpare(ctx, t, g, 1)
 	return err
 }
 
@@ -111,8 +127,12 @@ func recheck(ctx context.Context, t *turn) error {
 func awaitSpare(ctx context.Context, t *turn, g decide.Going, passes int) (out bool, err error) {
 	timeout := t.Fleet.Health.Timeout
 	out, blocked, err := askGate(ctx, t, g, passes, timeout)
-	if blocked != nil {
+	switch {
+	case blocked == nil:
+	case blocked.Rule == decide.OthersAreOut:
 		err = needsPerson(fmt.Errorf("no member may be taken out while others are unhealthy, and these still are after %s: %w", timeout, blocked))
+	default:
+		err = needsPerson(fmt.Errorf("after %s of waiting, %w", timeout, blocked))
 	}
 	return out, err
 }
@@ -121,25 +141,30 @@ func awaitSpare(ctx context.Context, t *turn, g decide.Going, passes int) (out b
 // It does not wait for the others, since the batch takes no traffic meanwhile.
 func lastLook(ctx context.Context, t *turn, leaving []decide.BatchMember) error {
 	patience := time.Duration(rounds(t)-1) * t.Fleet.Health.Interval
-	_, blocked, err := askGate(ctx, t, decide.Going{Batch: t.batch(), Leaving: leaving}, 1, patience)
+	_, blocked, err := askGate(ctx, t, decide.Going{Batch: t.batch(), Leaving: leaving, Stops: true}, 1, patience)
 	if blocked != nil {
-		return persistent(fmt.Errorf("the batch was not stopped, as others have become unhealthy: %w", blocked))
+		return persistent(fmt.Errorf("the batch was not stopped, as %s%w", plain.When(blocked.Rule == decide.OthersAreOut, "others have become unhealthy: "), blocked))
 	}
 	return err
 }
 
-// askGate returns what the gate has against the others once time has run out. Whatever else it has is an error at once.
+// mostHandovers bounds the stalls that a leader costs which keeps taking the lead back.
+const mostHandovers = 2
+
+// askGate returns what the gate has against the fleet's health once time has run out. If all
+// that it has is a leader, that hands over. Whatever else it has is an error at once.
 func askGate(ctx context.Context, t *turn, g decide.Going, passes int, timeout time.Duration) (out bool, blocked *decide.Blocked, err error) {
 	if len(g.Leaving) == 0 {
 		return false, nil, nil
 	}
-	needed := passes
+	needed, handovers := passes, 0
 	_, err = awaitPasses(ctx, t, timeout, func(streak int) bool { return streak >= needed }, func(bool) (_ string, err error) {
 		if blocked = nil; len(g.Serving(t.seen.Fleet)) > 0 || t.batch() == nil {
 			if g.Problems, err = examine(ctx, t, g.Subjects(t.Fleet, t.s.Record, t.seen.Fleet), true); err != nil {
 				return "", err
 			}
 		}
+		g.Shut = shutGate(ctx, t, g)
 		if amis := g.Launches(); len(amis) > 0 {
 			err = lookUpImages(ctx, t, amis...)
 		} else if g.Batch.Undo == "" {
@@ -155,7 +180,13 @@ func askGate(ctx context.Context, t *turn, g decide.Going, passes int, timeout t
 		switch blocked = decide.Spare(t.Fleet, t.s, t.seen, g); {
 		case blocked == nil:
 			return "", nil
-		case blocked.Rule != decide.OthersAreOut:
+		case blocked.Rule == decide.StillLeads && handovers < mostHandovers:
+			handovers++
+			if err := handOver(ctx, t, g.Missed(t.s, t.seen)); err != nil {
+				return "", err
+			}
+			return "the cluster to settle under its new leader", nil
+		case !blocked.Rule.AboutHealth():
 			return "", needsPerson(fmt.Errorf("the batch was not stopped, as %w", blocked))
 		}
 		return blocked.Reason, nil
@@ -164,4 +195,16 @@ func askGate(ctx context.Context, t *turn, g decide.Going, passes int, timeout t
 		return false, nil, err
 	}
 	return out, blocked, nil
+}
+
+// shutGate says why a gate of the settings does not let a batch go, or "".
+func shutGate(ctx context.Context, t *turn, g decide.Going) string {
+	subjects := g.AsksGates(t.Fleet, t.s, t.seen)
+	for _, s := range subjects {
+		s.Peers = decide.Peers(t.Fleet, t.s, t.seen.Fleet, subjects)
+		if err := t.Probes.Gate(ctx, s, decide.BatchKeys(g.Batch)); err != nil {
+			return fmt.Sprintf("%s may not go: %v", s.Member, err)
+		}
+	}
+	return ""
 }

@@ -16,7 +16,7 @@ import (
 // examine runs one round of checks. Unless it is thorough, it finds only the first problem of each member.
 func examine(ctx context.Context, t *turn, subjects []decide.Subject, thorough bool) (decide.Problems, error) {
 	ids := slice.Map(subjects, func(s decide.Subject) string { return s.Instance.ID })
-	live, err := describe(ctx, t, ids)
+	live, err := lookAt(ctx, t, subjects)
 	if err != nil {
 		return nil, err
 	}
@@ -31,15 +31,16 @@ func examine(ctx context.Context, t *turn, subjects []decide.Subject, thorough b
 	}
 
 	found := make([]decide.Problem, len(subjects))
+	peers := decide.Peers(t.Fleet, t.s, t.seen.Fleet, subjects)
 	var checks []func() error
 	for i, s := range subjects {
-		s.Instance = live[s.Instance.ID]
+		s.Instance, s.Peers = live[s.Instance.ID], peers
 		if found[i] = decide.InstanceProblem(s, impaired[s.Instance.ID]); found[i].Text != "" || s.Idle {
 			continue
 		}
-		if found[i] = decide.ServiceProblem(t.Fleet, s, targets[s.Instance.ID], nil); found[i].Text == "" || thorough {
+		if found[i] = decide.ServiceProblem(t.Fleet, s, t.seen.Clusters, targets[s.Instance.ID], nil); found[i].Text == "" || thorough {
 			checks = append(checks, func() error {
-				found[i] = decide.ServiceProblem(t.Fleet, s, targets[s.Instance.ID], t.Probes.Check(ctx, s, thorough))
+				found[i] = decide.ServiceProblem(t.Fleet, s, t.seen.Clusters, targets[s.Instance.ID], t.Probes.Check(ctx, s, thorough))
 				return ctx.Err()
 			})
 		}
@@ -118,11 +119,17 @@ func atLeast(passes int) func(int) bool { return func(streak int) bool { return 
 // examineBatch returns the problems of the batch's members. For a verdict it checks
 // the others in the same round, so that what they share with the batch is known.
 func examineBatch(ctx context.Context, t *turn, batch []decide.Subject, verdict bool) (decide.Problems, error) {
-	if !verdict {
-		return examine(ctx, t, batch, false)
+	subjects := batch
+	if verdict {
+		subjects = slices.Concat(batch, decide.Others(t.Fleet, t.s.Record, t.batch(), t.seen.Fleet))
 	}
-	all, err := examine(ctx, t, slices.Concat(batch, decide.Others(t.Fleet, t.s.Record, t.batch(), t.seen.Fleet)), true)
-	t.seen.Health, _ = kept(all, err)
+	all, err := examine(ctx, t, subjects, verdict)
+	if err == nil && t.Service != nil && t.Step == decide.StepHealth {
+		all = decide.Unfinished(t.Fleet, t.batch(), t.seen.Clusters, all, welcome(ctx, t, batch))
+	}
+	if verdict {
+		t.seen.Health, _ = kept(all, err)
+	}
 	inside, _ := all.Split(t.batch())
 	return inside, err
 }
@@ -143,7 +150,8 @@ func health(ctx context.Context, t *turn) error {
 		return err
 	case sick == "":
 		t.learn(decide.Healthy(t.Clock.Now()))
-	case decide.Tolerated(t.s, *t.seen.Health):
+		rebalance(ctx, t)
+	case decide.Tolerated(t.s, t.seen):
 		t.warn("in place, but not healthy: " + sick)
 	default:
 		return unhealthy(fmt.Errorf("not healthy after %s: %s", t.Fleet.Health.Timeout, sick))

@@ -7,6 +7,7 @@ import (
 	"github.com/rotatord/rotatord/internal/config"
 	"github.com/rotatord/rotatord/internal/rotation/decide"
 	"github.com/rotatord/rotatord/internal/rotation/port"
+	"github.com/rotatord/rotatord/internal/slice"
 )
 
 // beforeStop asks the gate first, as the hook may be what stops the service.
@@ -28,12 +29,15 @@ func beforeStop(ctx context.Context, t *turn) error {
 // hook runs one point's hooks on each instance in turn. On a way back a failure
 // only warns, since the member is often too sick to answer.
 func hook(ctx context.Context, t *turn, point config.HookPoint, members []decide.BatchMember) error {
+	peers := decide.Peers(t.Fleet, t.s, t.seen.Fleet, slice.Map(members, decide.BatchMember.Subject))
 	for _, m := range members {
-		switch err := t.Probes.Hook(ctx, point, m.Subject()); {
+		s := m.Subject()
+		s.Peers = peers
+		switch err := t.Probes.Hook(ctx, point, s); {
 		case err == nil:
 		case ctx.Err() != nil:
 			return ctx.Err()
-		case t.s.Record.Rollback || t.batch().Undo != "":
+		case t.goesBack():
 			t.warnOf(m.Key, err)
 		case point == config.BeforeStop || port.NotRun(err):
 			return needsPerson(fmt.Errorf("%s: %w", m.Key, err))

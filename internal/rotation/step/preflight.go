@@ -53,6 +53,9 @@ func preflight(ctx context.Context, t *turn) error {
 
 // foresee rehearses the rest of the rotation. It changes nothing.
 func foresee(ctx context.Context, t *turn) (forecast, error) {
+	if err := surveyService(ctx, t); err != nil {
+		return forecast{}, err
+	}
 	if len(t.Probes.Missing()) == 0 { // or else that is the finding
 		if err := findLast(ctx, t); err != nil {
 			return forecast{}, err
@@ -218,5 +221,14 @@ func unfit(ctx context.Context, t *turn, moving, everyone []inventory.Member, pl
 		return found, nil
 	}
 	problems, err := lastingProblems(ctx, t, decide.Others(t.Fleet, nil, nil, t.seen.Fleet))
-	return decide.UnhealthyFindings(t.Fleet, t.s, t.seen, problems, plain), err
+	if err != nil {
+		return nil, err
+	}
+	if found := decide.AccessFindings(t.Fleet, t.s, t.seen); len(found) > 0 {
+		return found, nil
+	}
+	if found := decide.UnhealthyFindings(t.Fleet, t.s, t.seen, problems, plain); len(found) > 0 {
+		return found, nil
+	}
+	return decide.QuorumFindings(t.Fleet, t.s, t.seen, moving), nil
 }

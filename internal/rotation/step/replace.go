@@ -28,7 +28,7 @@ func plan(ctx context.Context, t *turn) error {
 		t.warnOf("could not bring the dependents up to date", err)
 	}
 	t.saved = saved
-	t.learn(decide.Prepared{})
+	t.learn(decide.Ready{})
 	return nil
 }
 

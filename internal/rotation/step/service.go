@@ -36,6 +36,7 @@ func join(ctx context.Context, t *turn) error {
 	if err != nil {
 		return err
 	}
+	introduce(ctx, t, members)
 	return register(ctx, t, members)
 }
 
@@ -97,6 +98,7 @@ func bringBack(ctx context.Context, t *turn, members []decide.BatchMember) error
 	if err := awaitPower(ctx, t, ids, inventory.Running); err != nil {
 		return err
 	}
+	introduce(ctx, t, members)
 	if err := register(ctx, t, members); err != nil {
 		return err
 	}

@@ -31,7 +31,13 @@ func load(ctx context.Context, t *turn) (err error) {
 	if loaded.Pending, err = t.Journal.Pending(ctx); err != nil {
 		return fmt.Errorf("reading pause and cancel requests: %w", err)
 	}
-	t.learn(loaded)
+	prepared, err := t.Journal.Preparations(ctx)
+	if errors.Is(err, journal.ErrTorn) {
+		t.warn(fmt.Sprintf("%v; see by hand that no cluster is still prepared for a stop and no after_rotation is owed, and remove it", err))
+	} else if err != nil {
+		return err
+	}
+	t.learn(loaded, decide.Prepared(prepared))
 	t.seen.Pending, t.heard = decide.InForce(t.s, loaded.Pending), loaded.Pending.Serial
 	return nil
 }

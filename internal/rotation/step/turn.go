@@ -33,6 +33,11 @@ func (t *turn) batch() *journal.Batch          { return t.s.Batch() }
 func (t *turn) leaving() []decide.BatchMember  { return decide.Leaving(t.batch(), t.seen.Fleet) }
 func (t *turn) arriving() []decide.BatchMember { return decide.Arriving(t.batch(), t.seen.Fleet) }
 
+func (t *turn) going() decide.Going { return decide.Going{Batch: t.batch(), Leaving: t.leaving()} }
+
+// goesBack reports whether the batch is being undone, or is part of a rollback.
+func (t *turn) goesBack() bool { return t.s.Record.Rollback || t.batch().Undo != "" }
+
 func (w *World) emit(e event.Event) {
 	if w.Events != nil {
 		w.Events(e)

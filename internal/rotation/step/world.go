@@ -32,20 +32,24 @@ var table = map[journal.Step]func(context.Context, *turn) error{
 	decide.StepRescue:   rescue,
 	decide.StepEnd:      end,
 	decide.StepQuit:     func(_ context.Context, t *turn) error { t.learn(decide.Ended(t.Ending)); return nil },
+	decide.StepRestore:  restore,
 
-	decide.StepPreflight: preflight,
-	decide.StepWrite:     write,
-	decide.StepGate:      gate,
-	decide.StepBegin:     begin,
-	decide.StepFinish:    finish,
-	decide.StepProve:     prove,
+	decide.StepPreflight:      preflight,
+	decide.StepBeforeRotation: beforeRotation,
+	decide.StepWrite:          write,
+	decide.StepGate:           gate,
+	decide.StepBegin:          begin,
+	decide.StepFinish:         finish,
+	decide.StepProve:          prove,
 
 	decide.StepPlan:       plan,
 	decide.StepRehearse:   rehearse,
 	decide.StepPark:       park,
 	decide.StepLaunch:     launch,
 	decide.StepRecheck:    recheck,
+	decide.StepHandOver:   giveWay,
 	decide.StepDrain:      drain,
+	decide.StepPrepare:    prepare,
 	decide.StepBeforeStop: beforeStop,
 	decide.StepRelease:    release,
 	decide.StepCutover:    cutover,
@@ -100,7 +104,7 @@ func (w *World) Take(ctx context.Context, s decide.State, d decide.Decision) []d
 	t := &turn{World: w, Decision: d, s: s}
 	w.Terraform.OnLock(func(id string) { noteLock(ctx, t, id) })
 	w.Terraform.OnWarning(t.warn)
-	if !s.Prepared {
+	if !s.Ready {
 		w.Close()
 	}
 	if err := take(ctx, t); err != nil {

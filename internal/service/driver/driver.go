@@ -29,11 +29,7 @@ func (a Access) HostPort(address string) string {
 }
 
 // Peer is an instance of the fleet whose server has said who it is.
-type Peer struct {
-	Address string
-	// Cluster and Node are the ids that a survey gives them.
-	Cluster, Node string
-}
+type Peer = cluster.Peer
 
 // ErrStranger means that a server answers, and is no node of any cluster.
 var ErrStranger = errors.New("it is not a member of a cluster")

@@ -1,0 +1,164 @@
+package decide
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/hashicorp/go-version"
+
+	"github.com/rotatord/rotatord/internal/cluster"
+	"github.com/rotatord/rotatord/internal/config"
+	"github.com/rotatord/rotatord/internal/inventory"
+	"github.com/rotatord/rotatord/internal/journal"
+	"github.com/rotatord/rotatord/internal/plain"
+	"github.com/rotatord/rotatord/internal/slice"
+)
+
+// What follows from a survey of the fleet's service for its members. What follows for a stop is in spare.go.
+
+// serviceCheck is the name under which the service speaks among the checks, of which none has an empty one.
+const serviceCheck = ""
+
+// Company returns some subjects, and after them the rest of the fleet: a cluster is known through all of its members.
+func Company(f config.Fleet, s State, fleet inventory.Fleet, subjects []Subject) (all []Subject) {
+	if b := s.Batch(); b != nil { // in a surge, the original may still be the one with the data
+		subjects = slices.Concat(subjects, slice.Map(Rescuable(f, b, fleet), BatchMember.Subject))
+	}
+	f.Rollout.Skip = nil
+	named := map[string]bool{}
+	for _, s := range slices.Concat(subjects, Subjects(f, s, fleet)) {
+		if !named[s.Member] {
+			all, named[s.Member] = append(all, s), true
+		}
+	}
+	return all
+}
+
+// Surveyed returns a subject as a survey is told of it.
+func (s Subject) Surveyed() cluster.Instance {
+	return cluster.Instance{
+		Member: s.Member, Address: s.Instance.PrivateIP, Seat: cluster.Seat{Cluster: s.Node.Cluster, Node: s.Node.ID},
+		Up: !s.Idle && AttachmentProblem(s.Instance, s.VolumeIDs) == "",
+	}
+}
+
+// nodeOf records who a member is in its cluster, since an instance on which nothing starts cannot say so.
+func nodeOf(v cluster.Survey, m inventory.Member) journal.Node {
+	c, n, seated := v.Find(m.Key)
+	if !seated {
+		return journal.Node{}
+	}
+	return journal.Node{Cluster: c.ID, ID: n.ID, Version: plain.When(c.OneWay, n.Version), Addresses: []string{m.Instance.PrivateIP}}
+}
+
+// FormerAddress returns an address that a member has given up, and by which its cluster still knows it.
+func FormerAddress(v cluster.Survey, s Subject) string {
+	_, n, _ := v.Find(s.Member)
+	i := slices.IndexFunc(n.Hosts, func(host string) bool { return host != s.Instance.PrivateIP && slices.Contains(s.Node.Addresses, host) })
+	if i < 0 || !v.Can.Readdress || !v.Places[s.Member].Up {
+		return ""
+	}
+	return n.Hosts[i]
+}
+
+// misaddressed reports whether a member's cluster may still know it by a former address.
+func misaddressed(v cluster.Survey, m BatchMember) bool {
+	c, _, _ := v.Find(m.Key)
+	moved := slices.ContainsFunc(m.Node.Addresses, func(address string) bool { return address != m.Instance.PrivateIP })
+	return FormerAddress(v, m.Subject()) != "" || v.Can.Readdress && moved && c.ID == "" && v.Places[m.Key].Reply != cluster.Refused
+}
+
+// nodeProblem says what the service has against a member, and whether its server is known to have failed.
+func nodeProblem(v cluster.Survey, s Subject) (text string, failed bool) {
+	if former := FormerAddress(v, s); former != "" && v.Places[s.Member].Reply != cluster.Refused {
+		return "its cluster still knows it as " + former, false
+	}
+	return v.Problem(s.Member)
+}
+
+// Joined reports whether each of some members has its place in its cluster again, if not yet all its data.
+func Joined(v cluster.Survey, members []string) bool {
+	return slice.All(members, func(key string) bool {
+		_, n, _ := v.Find(key)
+		return v.Places[key].Reply == cluster.Named && n.State != cluster.Absent
+	})
+}
+
+// Unfinished adds to a round's problems what else a batch has to wait for: its clusters'
+// trouble, and whatever could not be done for them. Neither says anything about the batch.
+func Unfinished(f config.Fleet, b *journal.Batch, v cluster.Survey, problems Problems, undone error) Problems {
+	problems = maps.Clone(problems)
+	for _, key := range BatchKeys(b) {
+		c, _, _ := v.Find(key)
+		switch p := problems[key]; {
+		case undone != nil && p.Signal <= Unknown:
+			problems[key] = Problem{Text: undone.Error(), Signal: Unknown}
+		case c.Trouble != "" && p.Text == "":
+			problems[key] = Problem{Text: f.Service.Kind + ": " + c.Trouble, Signal: Unknown}
+		}
+	}
+	return problems
+}
+
+// RaisedVersions returns the members of a batch whose data a newer program has just been seen to open.
+func RaisedVersions(b *journal.Batch, v cluster.Survey) Raised {
+	raised := Raised{}
+	if b == nil {
+		return raised
+	}
+	for _, m := range b.Moves {
+		_, n, _ := v.Find(m.Key)
+		was, wasErr := version.NewVersion(m.Node.Version)
+		is, isErr := version.NewVersion(n.Version)
+		if cmp.Or(wasErr, isErr) == nil && is.GreaterThan(was) && m.Node.Raised == "" {
+			raised[m.Key] = fmt.Sprintf("from %s to %s", m.Node.Version, n.Version)
+		}
+	}
+	return raised
+}
+
+// Handover is a leader that has to give way, and the node to ask to take over.
+type Handover struct {
+	cluster.Part
+	Leader, Heir cluster.Node
+}
+
+// Handovers returns those that have to come before some members go. The heir is
+// one that has had its turn, if there is one, so that leadership moves only once.
+func Handovers(f config.Fleet, s State, o Observed, members []string) (all []Handover) {
+	if !o.Clusters.Can.HandOver {
+		return nil
+	}
+	due := slice.Set(slice.Map(Due(f, s.Record, o.Fleet), func(m inventory.Member) string { return o.Clusters.Places[m.Key].Seat.Node }))
+	for _, part := range o.Clusters.Parts(members) {
+		if leader, heirs, _ := part.Succession(); len(heirs) > 0 {
+			best := max(0, slices.IndexFunc(heirs, func(n cluster.Node) bool { return !due[n.ID] }))
+			all = append(all, Handover{part, leader, heirs[best]})
+		}
+	}
+	return all
+}
+
+// AwaitsApproval reports whether a person has yet to approve the leader's turn.
+func AwaitsApproval(f config.Fleet, r *journal.Rotation) bool {
+	return f.Rollout.Approval == config.ApproveLeader && !r.Approved && !r.Rollback && (r.Batch == nil || r.Batch.Undo == "")
+}
+
+// Owes reports whether a run that has ended has preparations to take back, and may do so.
+func (s State) Owes() bool {
+	forbidden := s.Failure != nil && (s.Failure.Kind == Killed || s.Failure.Kind == Declined)
+	return !s.Restored && !forbidden && (len(s.Preparations.Settings) > 0 || s.Preparations.Hook != nil)
+}
+
+// opensHook reports whether before_rotation has yet to run, or after_rotation to be promised.
+func opensHook(f config.Fleet, s State) bool {
+	open := s.Preparations.Hook
+	return (open == nil || !open.Done) && (HasHook(f, config.BeforeRotation) || HasHook(f, config.AfterRotation))
+}
+
+// HookMayFail reports whether a run goes on after a failed before_rotation: it is on a way back, or members may be away.
+func HookMayFail(s State, o Observed) bool {
+	return s.Batch() != nil || s.Record.Rollback || s.Record.Ending != nil || cancelled(s.Record, o.Pending)
+}

@@ -1,0 +1,108 @@
+package step
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/rotatord/rotatord/internal/cluster"
+	"github.com/rotatord/rotatord/internal/inventory"
+	"github.com/rotatord/rotatord/internal/rotation/decide"
+	"github.com/rotatord/rotatord/internal/slice"
+)
+
+// surveyService looks at the fleet's clusters afresh, if it has any. Of a member that has two instances, a subject says which counts.
+func surveyService(ctx context.Context, t *turn, subjects ...decide.Subject) error {
+	if t.Service == nil {
+		return nil
+	}
+	_, err := lookAt(ctx, t, subjects)
+	return err
+}
+
+// lookAt returns some subjects' instances as they are now, and surveys the service through the same look.
+func lookAt(ctx context.Context, t *turn, subjects []decide.Subject) (map[string]inventory.Instance, error) {
+	if t.Service != nil {
+		subjects = decide.Company(t.Fleet, t.s, t.seen.Fleet, subjects)
+	}
+	live, err := describe(ctx, t, slice.Map(subjects, func(s decide.Subject) string { return s.Instance.ID }))
+	if err != nil || t.Service == nil {
+		return live, err
+	}
+	t.seen.Clusters = t.Service.Survey(ctx, slice.Map(subjects, func(s decide.Subject) cluster.Instance {
+		s.Instance = live[s.Instance.ID]
+		return s.Surveyed()
+	}))
+	if raised := decide.RaisedVersions(t.batch(), t.seen.Clusters); len(raised) > 0 {
+		if t.learn(raised); t.s.Changed {
+			return live, save(ctx, t) // the server may not be there to tell the next run
+		}
+	}
+	return live, ctx.Err()
+}
+
+// handOver has each leader among some members give way.
+func handOver(ctx context.Context, t *turn, members []string) error {
+	for _, h := range decide.Handovers(t.Fleet, t.s, t.seen, members) {
+		if decide.AwaitsApproval(t.Fleet, t.s.Record) {
+			return persistent(fmt.Errorf("%s has become the leader since its batch began, and the leader's turn needs approval", h.Leader.Name))
+		}
+		if err := t.Service.HandOver(ctx, h.Cluster, h.Leader, h.Heir); err != nil {
+			return fault{decide.Passing, fmt.Errorf("%s did not hand over to %s: %w", h.Leader.Name, h.Heir.Name, err)}
+		}
+	}
+	return nil
+}
+
+// introduce tells the clusters of members' new addresses before after_attach, which
+// may wait for a server that cannot join without that. If it fails, the wait for health does it.
+func introduce(ctx context.Context, t *turn, members []decide.BatchMember) {
+	subjects := slice.Map(members, decide.BatchMember.Subject)
+	err := surveyService(ctx, t, subjects...)
+	if err == nil {
+		err = readdress(ctx, t, subjects)
+	}
+	if err != nil && ctx.Err() == nil {
+		t.warn(err.Error())
+	}
+}
+
+func readdress(ctx context.Context, t *turn, subjects []decide.Subject) (all error) {
+	for _, s := range subjects {
+		former, address := decide.FormerAddress(t.seen.Clusters, s), s.Instance.PrivateIP
+		if former == "" {
+			continue
+		}
+		// An undo has to know every address that the cluster may have been given.
+		if t.learn(decide.Addressed{Member: s.Member, Address: address}); t.Step != decide.StepRescue {
+			if err := save(ctx, t); err != nil {
+				return err
+			}
+		}
+		c, node, _ := t.seen.Clusters.Find(s.Member)
+		if err := t.Service.Readdress(ctx, c, node, former, address); err != nil {
+			all = errors.Join(all, fmt.Errorf("telling the cluster that %s has moved from %s to %s: %w", s.Member, former, address, err))
+		}
+	}
+	return all
+}
+
+// welcome does what the last survey shows that a batch's clusters need before its members can catch up.
+func welcome(ctx context.Context, t *turn, batch []decide.Subject) error {
+	if err := readdress(ctx, t, batch); err != nil || !decide.Joined(t.seen.Clusters, decide.BatchKeys(t.batch())) {
+		return err
+	}
+	return restoreSettings(ctx, t)
+}
+
+// rebalance only warns: the cluster serves without it.
+func rebalance(ctx context.Context, t *turn) {
+	if !t.seen.Clusters.Can.Rebalance {
+		return
+	}
+	for _, part := range t.seen.Clusters.Parts(decide.BatchKeys(t.batch())) {
+		if err := t.Service.Rebalance(ctx, part.Cluster); err != nil {
+			t.warnOf("the batch is back, but has not got its share of the work again", err)
+		}
+	}
+}
