@@ -220,7 +220,7 @@ func TestTheLeadersTurnWaitsForApproval(t *testing.T) {
 	}
 
 	s := newStage(t, config.Surge, clustered, approval)
-	s.once("terraform: create", func() { s.elect("b") })
+	s.once("create", func() { s.elect("b") })
 	s.expect(now, journal.Failed, "b has become the leader")
 	s.expect(now, journal.NeedsApproval, "approval: b")
 	equal(t, "handovers", s.did("handover"), []string{})
