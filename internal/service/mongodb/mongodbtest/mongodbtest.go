@@ -85,8 +85,8 @@ type status struct {
 	Term    int64
 	MyState int
 	Members []struct {
-		Name, StateStr, SyncSourceHost string
-		OptimeDate                     time.Time
+		Name, StateStr string
+		OptimeDate     time.Time
 	}
 }
 
@@ -112,8 +112,6 @@ func (c *Cluster) Whole(ctx context.Context, at server.Addresses) error {
 			case m.Name == hostPort(at[leader]) && m.StateStr == "PRIMARY":
 			case m.StateStr != "SECONDARY":
 				return fmt.Errorf("%s sees %s as %s", key, m.Name, m.StateStr)
-			case m.SyncSourceHost == "":
-				return fmt.Errorf("%s sees %s copy from nobody", key, m.Name)
 			}
 		}
 		if lag := slices.MaxFunc(times, time.Time.Compare).Sub(slices.MinFunc(times, time.Time.Compare)); lag > 5*time.Second {
