@@ -59,7 +59,7 @@ var mutants = []struct{ name, file, was, is, caught string }{
 	{"an undo forgets the address in between", "decide/advance.go", "append(slices.Clip(node.Addresses), a.Address)", "node.Addresses", "does not come to rest"},
 	{"a crash makes the prepared settings the cluster's own", "step/preparations.go", "; !saved {", "; !saved || saved {", "is left prepared"},
 	{"a run that ends early takes nothing back", "engine.go", " || s.Owes()", "", "was not taken back"},
-	{"wrong credentials blame the image", "decide/service.go", "return v.Problem(s.Member)", "text, _ = v.Problem(s.Member)\nreturn text, true", "promise 8"},
+	{"wrong credentials blame the image", "decide/service.go", "return text, failed && (", "return text, true || (", "promise 8"},
 }
 
 // Building a mutant takes a while, so only `make soak` does. Every run sees that each still fits the code.

@@ -75,7 +75,9 @@ func nodeProblem(v cluster.Survey, s Subject) (text string, failed bool) {
 	if former := FormerAddress(v, s); former != "" && v.Places[s.Member].Reply != cluster.Refused {
 		return "its cluster still knows it as " + former, false
 	}
-	return v.Problem(s.Member)
+	text, failed = v.Problem(s.Member)
+	// A server that has come up as another node may lack nothing but its data.
+	return text, failed && (s.Node.ID == "" || v.Places[s.Member].Seat.Node == s.Node.ID)
 }
 
 // Joined reports whether each of some members has its place in its cluster again, if not yet all its data.
