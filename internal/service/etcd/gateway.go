@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"sync/atomic"
 	"time"
@@ -76,6 +77,9 @@ func post[Answer any](ctx context.Context, g gateway, path string, r request) (A
 	answer, err := driver.Fetch[Answer](ctx, g.access, driver.Request{
 		Method: http.MethodPost, HostPort: g.hostPort, Path: "/v3/" + path, Body: body, Authorization: g.token,
 	})
+	if errors.Is(err, io.EOF) && g.access.TLS == nil {
+		return answer, fmt.Errorf("%w; does it want TLS?", err)
+	}
 	return answer, explain(err)
 }
 
