@@ -59,7 +59,7 @@ func (v view) node(id string, own witness, initializing int) cluster.Node {
 		ID: id, Name: cmp.Or(listed.Name, info.Name, id), Version: info.Version, Leader: id == v.Manager,
 		Hosts: slice.Distinct(slice.Filter([]string{host, info.Host}, func(h string) bool { return h != "" })),
 	}
-	n.Role = role(n.Leader, info.Roles)
+	n.Role = info.role(n.Leader)
 	heard := own.UUID != ""
 	switch {
 	case heard && own.UUID != noUUID && own.UUID != v.source.UUID:
@@ -81,17 +81,17 @@ func (v view) node(id string, own witness, initializing int) cluster.Node {
 	return n
 }
 
-func role(elected bool, roles []string) string {
+func (n nodeInfo) role(elected bool) string {
 	var words []string
 	if elected {
 		words = append(words, "elected manager")
-	} else if slices.Contains(roles, "cluster_manager") || slices.Contains(roles, "master") {
+	} else if slices.Contains(n.Roles, "cluster_manager") || slices.Contains(n.Roles, "master") {
 		words = append(words, "manager-eligible")
 	}
-	if slices.ContainsFunc(roles, func(r string) bool { return strings.HasPrefix(r, "data") }) {
+	if slices.ContainsFunc(n.Roles, func(r string) bool { return strings.HasPrefix(r, "data") }) {
 		words = append(words, "data")
 	}
-	if len(words) == 0 && roles != nil {
+	if len(words) == 0 && n.Version != "" {
 		return "coordinating"
 	}
 	return strings.Join(words, ", ")
