@@ -10,7 +10,7 @@ import (
 )
 
 // answer takes from kfake each request that depends on which brokers are up.
-func (c *Cluster) answer(request kmsg.Request) (kmsg.Response, error, bool) { //nolint:staticcheck // The order is kfake's.
+func (c *Cluster) answer(request kmsg.Request) (kmsg.Response, error, bool) {
 	c.fake.KeepControl()
 	c.mu.Lock()
 	defer c.mu.Unlock()
