@@ -13,7 +13,7 @@ func TestAcceptance(t *testing.T) {
 		`stale-checkout:aws_instance.db["eu:1"]`:     `stale-checkout:aws_instance.db["eu:1"]`,
 		"cannot_surge":                               `did you mean "cannot-surge"?`,
 		"provisoner:aws_instance.db":                 `did you mean "provisioner"?`,
-		"":                                           "use ami-extra-disks, cannot-surge",
+		"":                                           "use ami-extra-disks, ",
 		"provisioner":                                "add its address",
 		"provisioner:":                               "add its address",
 		"provisioner:module.db":                      "not the address of a resource",

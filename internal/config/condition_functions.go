@@ -6,6 +6,7 @@ import (
 
 	"github.com/hashicorp/hcl/v2/ext/tryfunc"
 	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/convert"
 	"github.com/zclconf/go-cty/cty/function"
 	"github.com/zclconf/go-cty/cty/function/stdlib"
 )
@@ -44,15 +45,26 @@ var length = function.New(&function.Spec{
 	},
 })
 
+// ofBools converts item by item, since cty takes quadratic time to make a list of a JSON array.
 func ofBools(holds func([]cty.Value) bool) function.Function {
 	return function.New(&function.Spec{
-		Params: []function.Parameter{{Name: "list", Type: cty.List(cty.Bool)}},
+		Params: []function.Parameter{{Name: "list", Type: cty.DynamicPseudoType}},
 		Type:   function.StaticReturnType(cty.Bool),
-		Impl: func(args []cty.Value, _ cty.Type) (cty.Value, error) {
-			if !args[0].IsWhollyKnown() {
+		Impl: func(args []cty.Value, _ cty.Type) (_ cty.Value, err error) {
+			list := args[0]
+			if !list.Type().IsTupleType() && !list.Type().IsListType() {
+				return cty.NilVal, errors.New("it takes a list")
+			}
+			if !list.IsWhollyKnown() {
 				return cty.UnknownVal(cty.Bool), nil
 			}
-			return cty.BoolVal(holds(args[0].AsValueSlice())), nil
+			items := list.AsValueSlice()
+			for i, item := range items {
+				if items[i], err = convert.Convert(item, cty.Bool); err != nil {
+					return cty.NilVal, errors.New("each item has to be true or false")
+				}
+			}
+			return cty.BoolVal(holds(items)), nil
 		},
 	})
 }

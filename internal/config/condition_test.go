@@ -62,6 +62,7 @@ func TestAConditionSaysWhatItSaw(t *testing.T) {
 		{`json.absent != 1`, answer, `the condition cannot be worked out (Unsupported attribute. This object does not have an attribute named "absent")`},
 		{`json.error < 1`, answer, `the condition cannot be worked out (Operation failed. Error during operation: argument must not be null): json.error is null`},
 		{`alltrue(json)`, `[true, null]`, `the condition is false: alltrue(json) is false`},
+		{`anytrue(json)`, `[true, 1]`, `the condition cannot be worked out (Error in function call. Call to function "anytrue" failed: each item has to be true or false)`},
 		{`json == "x"`, `"` + long + `"`, `the condition is false: json is "` + long[:2*shownValue] + `…"`},
 		{`json == "x"`, `"a\u001b[2J\nb"`, `the condition is false: json is "a\x1b[2J\nb"`},
 		{`json == "x"`, `"bad token hunter2"`, `the condition is false: json is "bad token ***"`},

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/rotatord/rotatord/internal/slice"
 )
 
 const bom = "\uFEFF"
@@ -70,11 +72,12 @@ func ReadSecret(file string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	secret := strings.Trim(string(text), "\r\n")
-	if strings.TrimSpace(secret) == "" || !utf8.ValidString(secret) || strings.ContainsFunc(secret, unicode.IsControl) {
+	lines := slice.Filter(strings.FieldsFunc(string(text), func(r rune) bool { return r == '\r' || r == '\n' }),
+		func(line string) bool { return strings.TrimSpace(line) != "" })
+	if len(lines) != 1 || !utf8.ValidString(lines[0]) || strings.ContainsFunc(lines[0], unicode.IsControl) {
 		return "", fmt.Errorf("%s has to hold one line of UTF-8 text, with the secret and nothing else", file)
 	}
-	return secret, nil
+	return lines[0], nil
 }
 
 // readText drops every byte order mark: in a bundle that was joined from several

@@ -21,7 +21,7 @@ func fileOf(t *testing.T, text string) string {
 
 func TestReadSecret(t *testing.T) {
 	for text, want := range map[string]string{
-		"hunter2": "hunter2", "hunter2\n": "hunter2", "\ufeffhunter2\r\n": "hunter2", "\nhunter2\n\n": "hunter2", " hünter 2 \n": " hünter 2 ",
+		"hunter2": "hunter2", "hunter2\n": "hunter2", "\ufeffhunter2\r\n": "hunter2", "\nhunter2\n \n": "hunter2", " hünter 2 \n": " hünter 2 ",
 	} {
 		if got, err := ReadSecret(fileOf(t, text)); err != nil || got != want {
 			t.Errorf("%q gives %q and %v", text, got, err)
