@@ -1,6 +1,7 @@
 #!/bin/sh
 # Installs pinned tools from conda-forge into .tools, unless they are there.
-# Usage: scripts/tools.sh [lab] [aws5] [lint]; without arguments, all three.
+# Usage: scripts/tools.sh [SET]...; without arguments, lab, aws5 and lint.
+# The other sets are servers for the live tests. Patroni comes from Debian.
 set -eu
 cd "$(dirname "$0")/.."
 
@@ -12,8 +13,8 @@ pins() {
     etcd) echo etcd=3.4.16 ;;
     mongodb) echo mongodb=8.3.7 ;;
     opensearch) echo opensearch=3.5.0 ;;
-    postgresql) echo postgresql=15 ;;
-    *) echo "$0: no set of tools is named $1; there are lab, aws5 and lint" >&2; exit 2 ;;
+    postgresql) echo postgresql=15.18 ;;
+    *) echo "$0: no set of tools is named $1; there are lab, aws5, lint, etcd, mongodb, opensearch, postgresql and patroni" >&2; exit 2 ;;
   esac
 }
 
@@ -35,6 +36,10 @@ installer() {
 
 [ $# -gt 0 ] || set -- lab aws5 lint
 for set in "$@"; do
+  if [ "$set" = patroni ]; then
+    scripts/patroni.sh
+    continue
+  fi
   prefix=$PWD/.tools/$set
   packages=$(pins "$set")
   installed "$prefix" "$packages" && continue

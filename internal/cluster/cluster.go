@@ -31,6 +31,8 @@ type Node struct {
 	Name string
 	// Hosts lists the addresses and names by which the other nodes reach it, without ports.
 	Hosts []string
+	// Anchor says why its cluster could not be told of a new address, if it could not.
+	Anchor string
 	// Role and Lag are in the service's own words and units. An empty Lag is unknown, or has no meaning.
 	Role, Lag string
 	Version   string

@@ -58,6 +58,7 @@ const (
 	ServiceUnreachable = "service-unreachable"
 	NotInCluster       = "not-in-cluster"
 	ClusterUnhealthy   = "cluster-unhealthy"
+	AddressChanges     = "address-changes"
 	CannotSpare        = "cannot-spare"
 
 	PlanFailed           = "plan-failed"
@@ -123,7 +124,7 @@ var Leeways = map[string]Leeway{
 	DuplicateKey: Never, WrongAccountOrRegion: Never, RemoteExecution: Never, TerraformVersion: Never,
 	RotationOpen: Never, GitCheckout: Never, LocalState: Never,
 	SurgeParkingBlock: Never, SurgeFixedAddress: Never, SurgeImportBlock: Never,
-	ServiceUnreachable: Never, NotInCluster: Never, ClusterUnhealthy: Never,
+	ServiceUnreachable: Never, NotInCluster: Never, ClusterUnhealthy: Never, AddressChanges: Never,
 
 	Provisioner: ByAddress, ProvisionerFormats: ByAddress, SurgeProvisioner: ByAddress,
 

@@ -129,6 +129,14 @@ func TestAClusterThatCanNeverSpareAMemberHasToBeAccepted(t *testing.T) {
 	}
 }
 
+func TestAnAddressThatTheClusterCouldNotBeToldOfIsRefused(t *testing.T) {
+	s := newStage(t, config.Replace, sized(1), clustered, func(s *scenario) { s.anchored = true })
+	s.wantRefused(guard.AddressChanges, "knows member a as 192.0.2.0")
+
+	s = newStage(t, config.Replace, sized(1), clustered, func(s *scenario) { s.anchored, s.fixedIP = true, true })
+	s.expect(now, journal.Finished)
+}
+
 func TestWrongCredentialsRefuseOrHoldAndRejectNothing(t *testing.T) {
 	s := newStage(t, config.Replace, clustered)
 	s.lockedOut = true

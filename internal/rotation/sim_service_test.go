@@ -14,6 +14,7 @@ import (
 	"github.com/rotatord/rotatord/internal/guard"
 	"github.com/rotatord/rotatord/internal/inventory"
 	"github.com/rotatord/rotatord/internal/journal"
+	"github.com/rotatord/rotatord/internal/plain"
 	"github.com/rotatord/rotatord/internal/rotation/decide"
 	"github.com/rotatord/rotatord/internal/slice"
 )
@@ -27,6 +28,7 @@ type service struct {
 	handsOver bool
 	prepares  bool          // while it is prepared, a node that has been away does not catch up
 	catchUp   time.Duration // from a node's return
+	anchored  bool          // the cluster cannot be told of a new address
 	upgrades  bool          // the target has a newer version, whose data refuses the old one
 
 	rotationHooks bool
@@ -93,6 +95,7 @@ func (w *world) elect(key string) {
 
 func (w *world) node(key string) cluster.Node {
 	n := cluster.Node{ID: key, Name: key, Hosts: []string{w.hosts[key]}, Role: "follower", Lag: "0", Version: "1.9.0", Heir: key != outsider, State: cluster.Serving}
+	n.Anchor = plain.When(w.anchored, "it would have no leader")
 	switch {
 	case !w.votes(key):
 		w.away[key], w.starved[key] = w.now, w.allocation == preparedAllocation

@@ -12,6 +12,7 @@ import (
 
 	"github.com/rotatord/rotatord/internal/guard"
 	"github.com/rotatord/rotatord/internal/inventory"
+	"github.com/rotatord/rotatord/internal/plain"
 	"github.com/rotatord/rotatord/internal/rotation/port"
 	"github.com/rotatord/rotatord/internal/tfvars"
 )
@@ -118,7 +119,7 @@ func (w *world) plan(values tfvars.Values, req port.PlanRequest) (savedPlan, err
 		if !exists || r.tainted || slices.Contains(req.Replace, m.address()) || w.form == pinsOnly && w.instance(id).AMI != ami {
 			c := guard.Change{
 				Address: m.address(), Type: guard.InstanceType, Action: guard.Create, Attrs: []string{"ami", "id"}, Unknown: []string{"id"},
-				Before: guard.Object{ID: id}, After: guard.Object{AMI: ami, Subnet: m.zone, Tags: map[string]string{"Name": m.key}},
+				Before: guard.Object{ID: id}, After: guard.Object{AMI: ami, Subnet: m.zone, PrivateIP: plain.When(w.fixedIP, "fixed-"+m.key), Tags: map[string]string{"Name": m.key}},
 			}
 			if id = ""; exists {
 				c.Action = guard.Replace

@@ -110,9 +110,19 @@ func AccessFindings(f config.Fleet, s State, o Observed) (found []guard.Finding)
 	return found
 }
 
-// QuorumFindings names the members that their cluster can never spare, or else what would stop the first batch now.
-func QuorumFindings(f config.Fleet, s State, o Observed, moving []inventory.Member) (found []guard.Finding) {
+// QuorumFindings names the members that their cluster can never spare or would
+// not find again, or else what would stop the first batch now.
+func QuorumFindings(f config.Fleet, s State, o Observed, moving []inventory.Member, whole guard.Plan) (found []guard.Finding) {
 	for _, m := range moving {
+		if _, n, _ := o.Clusters.Find(m.Key); n.Anchor != "" && slices.Contains(n.Hosts, m.Instance.PrivateIP) {
+			if c, planned := whole.Find(m.Address); planned && c.After.PrivateIP != m.Instance.PrivateIP && len(c.After.Interfaces) == 0 {
+				found = append(found, guard.Finding{
+					Name: guard.AddressChanges, Address: m.Address,
+					Cause: fmt.Sprintf("its cluster knows member %s as %s, and could not be told of the new instance's address: %s", m.Key, m.Instance.PrivateIP, n.Anchor),
+					Fix:   "Have the cluster know it by a name that follows it, or give the instance a fixed private_ip",
+				})
+			}
+		}
 		for _, part := range o.Clusters.Parts([]string{m.Key}) {
 			if tight := slice.Filter(part.Short(), cluster.Quorum.Tight); len(tight) > 0 {
 				found = append(found, neverSpared(f, o.Fleet, m.Key, part.Lack(tight[0])))

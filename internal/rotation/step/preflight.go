@@ -103,7 +103,7 @@ func foreseeFor(ctx context.Context, t *turn, members []inventory.Member) (fc fo
 	everyone := decide.WithDropped(t.s, t.seen, before.Plan)
 	fc.roster = decide.Roster(t.s, t.seen, before.Plan)
 	t.learn(decide.Lacking(len(everyone) > len(t.seen.Fleet.Members)))
-	unfit, err := unfit(ctx, t, members, everyone, before.Plan)
+	unfit, err := unfit(ctx, t, members, everyone, before.Plan, whole.Plan)
 	if err != nil {
 		return fc, err
 	}
@@ -207,7 +207,7 @@ func rehearseApart(ctx context.Context, t *turn, baseline []guard.Change, member
 }
 
 // unfit finds what would stop the first batch at its gate, or fail it for no fault of the image.
-func unfit(ctx context.Context, t *turn, moving, everyone []inventory.Member, plain guard.Plan) ([]guard.Finding, error) {
+func unfit(ctx context.Context, t *turn, moving, everyone []inventory.Member, plain, whole guard.Plan) ([]guard.Finding, error) {
 	r := t.s.Record
 	if stagesOnly := r.Until != nil && r.Batches >= *r.Until; len(moving) == 0 || stagesOnly {
 		return nil, nil
@@ -230,5 +230,5 @@ func unfit(ctx context.Context, t *turn, moving, everyone []inventory.Member, pl
 	if found := decide.UnhealthyFindings(t.Fleet, t.s, t.seen, problems, plain); len(found) > 0 {
 		return found, nil
 	}
-	return decide.QuorumFindings(t.Fleet, t.s, t.seen, moving), nil
+	return decide.QuorumFindings(t.Fleet, t.s, t.seen, moving, whole), nil
 }

@@ -114,6 +114,10 @@ func (rs reports) cluster() cluster.Cluster {
 		join(&electable, s.electable(), n.State == cluster.Serving)
 	}
 	voters.Needs = cluster.Majority(len(voters.Nodes))
+	for i, s := range seen {
+		// At an address that the set does not know, a member has no vote.
+		c.Nodes[i].Anchor = plain.When(s.Votes > 0 && voters.Tight(), "that takes a primary, and there is none without its vote")
+	}
 	writers.Needs = min(voters.Needs, bearers)
 	c.Quorums = []cluster.Quorum{voters, writers, electable}
 

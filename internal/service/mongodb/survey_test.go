@@ -120,6 +120,17 @@ func TestReadsTheRecordedSet(t *testing.T) {
 	}
 }
 
+func TestOnlyAMemberThatThePrimaryNeedsIsAnchored(t *testing.T) {
+	for want, r := range map[string]report{
+		"[false false false]": trio(t, 0),
+		"[true true false]":   trio(t, 0, configured(2, func(m *member) { m.Votes, m.Priority = 0, 0 })),
+	} {
+		if got := fmt.Sprint(slice.Map(reports{said: []report{r}}.cluster().Nodes, func(n cluster.Node) bool { return n.Anchor != "" })); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}
+
 func TestReadsOlderConfigurations(t *testing.T) {
 	c := parse[config](t, `{"_id": "rs", "members": [{"_id": 3, "host": "[fd00::1]:27018", "priority": 0, "slaveDelay": 60, "votes": 1}], "settings": {}}`)
 	if m := c.member("3"); c.id() != "rs" || m.delay() != time.Minute || m.host() != "fd00::1" {
