@@ -59,6 +59,7 @@ func TestWhatASurveySaysOfAMember(t *testing.T) {
 		"dead at a new address":   {Refused, "192.0.2.1", "down", verdict{"down", "cause", true}},
 		"dead and unknown":        {Refused, "192.0.2.9", "", verdict{"", "cause, and the cluster has no member at that address", true}},
 		"seen only by the others": {Refused, "192.0.2.1", "", verdict{"up", "cause", false}},
+		"recovering, and silent":  {Refused, "", "slow", verdict{"slow", "it is behind", false}},
 		"wrong credentials":       {Unclear, "192.0.2.2", "", verdict{"down", "cause", false}},
 	} {
 		p := Place{Instance: Instance{Member: "m", Address: c.address}, Reply: c.reply, Cause: "cause"}

@@ -110,6 +110,8 @@ func (s Survey) Problem(member string) (text string, failed bool) {
 		return n.Problem, n.State == Absent
 	case p.Reply == Refused && !seated && len(s.Clusters) > 0:
 		return p.Cause + ", and the cluster has no member at that address", true
+	case p.Reply == Refused && n.State == CatchingUp: // some listen only once they have recovered
+		return n.Problem, false
 	case p.Reply == Refused:
 		return p.Cause, n.State == Absent // if the cluster sees it work, only rotatord is locked out
 	}

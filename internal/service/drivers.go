@@ -3,6 +3,7 @@ package service
 import (
 	"github.com/rotatord/rotatord/internal/service/driver"
 	"github.com/rotatord/rotatord/internal/service/etcd"
+	"github.com/rotatord/rotatord/internal/service/kafka"
 	"github.com/rotatord/rotatord/internal/service/mongodb"
 	"github.com/rotatord/rotatord/internal/service/opensearch"
 	"github.com/rotatord/rotatord/internal/service/patroni"
@@ -15,6 +16,7 @@ var drivers = map[string]func(driver.Access) driver.Driver{
 	"mongodb":       opener(mongodb.New),
 	"opensearch":    opener(opensearch.New),
 	"elasticsearch": opener(opensearch.New),
+	"kafka":         opener(kafka.New),
 }
 
 func opener[D driver.Driver](open func(driver.Access) D) func(driver.Access) driver.Driver {

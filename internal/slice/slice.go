@@ -2,7 +2,10 @@
 // None changes its argument.
 package slice
 
-import "slices"
+import (
+	"slices"
+	"sync"
+)
 
 // Map returns what f makes of each item.
 func Map[T, U any](items []T, f func(T) U) []U {
@@ -10,6 +13,17 @@ func Map[T, U any](items []T, f func(T) U) []U {
 	for i, item := range items {
 		out[i] = f(item)
 	}
+	return out
+}
+
+// MapAtOnce is Map with all the calls side by side.
+func MapAtOnce[T, U any](items []T, f func(T) U) []U {
+	out := make([]U, len(items))
+	var calls sync.WaitGroup
+	for i, item := range items {
+		calls.Go(func() { out[i] = f(item) })
+	}
+	calls.Wait()
 	return out
 }
 

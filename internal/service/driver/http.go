@@ -64,6 +64,7 @@ func (a Access) send(ctx context.Context, url string, r Request) ([]byte, error)
 	}
 	req.Header.Set("User-Agent", "rotatord")
 	req.Header.Set("Content-Type", "application/json")
+	req.Header.Set("Accept", "application/json") // or else etcd 3.6 takes the request for its gateway's own
 	switch {
 	case r.Authorization != "":
 		req.Header.Set("Authorization", r.Authorization)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/rotatord/rotatord/internal/cluster"
 	"github.com/rotatord/rotatord/internal/service/driver"
+	"github.com/rotatord/rotatord/internal/slice"
 )
 
 // Driver is a driver.Driver, a driver.Abdicator and a driver.Readdresser.
@@ -35,7 +36,7 @@ func (d *Driver) Survey(ctx context.Context, peers []driver.Peer) (cluster.Clust
 	if err != nil {
 		return cluster.Cluster{}, err
 	}
-	reports := inParallel(v.members, func(m member) report { return s.follow(ctx, peers, v, m) })
+	reports := slice.MapAtOnce(v.members, func(m member) report { return s.follow(ctx, peers, v, m) })
 	return describe(v, reports), ctx.Err()
 }
 

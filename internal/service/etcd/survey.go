@@ -8,10 +8,10 @@ import (
 	"fmt"
 	"net/url"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/rotatord/rotatord/internal/service/driver"
+	"github.com/rotatord/rotatord/internal/slice"
 )
 
 // patience is how long a follower gets to apply what its leader has just committed.
@@ -23,7 +23,7 @@ func (s *session) view(ctx context.Context, peers []driver.Peer) (view, error) {
 		report
 		address string
 	}
-	opinions := inParallel(peers, func(p driver.Peer) opinion {
+	opinions := slice.MapAtOnce(peers, func(p driver.Peer) opinion {
 		answer, err := s.status(ctx, p.Address)
 		return opinion{report{answer, err}.from(p.Cluster, p.Node), p.Address}
 	})
@@ -148,14 +148,4 @@ func addressOf(peers []driver.Peer, member id) (address string, found bool) {
 		}
 	}
 	return "", false
-}
-
-func inParallel[T, U any](items []T, f func(T) U) []U {
-	results := make([]U, len(items))
-	var all sync.WaitGroup
-	for i, item := range items {
-		all.Go(func() { results[i] = f(item) })
-	}
-	all.Wait()
-	return results
 }

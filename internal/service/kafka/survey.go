@@ -34,7 +34,7 @@ func (d *Driver) view(ctx context.Context, peers []driver.Peer) (view, error) {
 		return view{}, err
 	}
 	silent := slice.Filter(v.metadata.Brokers, func(b kmsg.MetadataResponseBroker) bool { return !slices.Contains(v.peers, name(b.NodeID)) })
-	for i, refuses := range inParallel(silent, func(b kmsg.MetadataResponseBroker) bool { return d.refuses(ctx, b) }) {
+	for i, refuses := range slice.MapAtOnce(silent, func(b kmsg.MetadataResponseBroker) bool { return d.refuses(ctx, b) }) {
 		if refuses {
 			v.dead = append(v.dead, silent[i].NodeID)
 		}

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -27,7 +26,7 @@ type witness struct {
 
 // witness connects to the broker that knows best, or else to any.
 func (d *Driver) witness(ctx context.Context, peers []driver.Peer) (witness, error) {
-	all := inParallel(peers, func(p driver.Peer) witness { return d.hear(ctx, d.access.HostPort(p.Address), p.Cluster, p.Node) })
+	all := slice.MapAtOnce(peers, func(p driver.Peer) witness { return d.hear(ctx, d.access.HostPort(p.Address), p.Cluster, p.Node) })
 	heard := slice.Filter(all, func(w witness) bool { return w.conn != nil })
 	if len(heard) == 0 {
 		return witness{}, all[0].err
@@ -124,14 +123,4 @@ func (d *Driver) controller(ctx context.Context, heard []witness) witness {
 		return voter
 	}
 	return outside
-}
-
-func inParallel[T, U any](items []T, f func(T) U) []U {
-	results := make([]U, len(items))
-	var all sync.WaitGroup
-	for i, item := range items {
-		all.Go(func() { results[i] = f(item) })
-	}
-	all.Wait()
-	return results
 }

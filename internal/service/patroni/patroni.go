@@ -10,7 +10,6 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
-	"sync"
 
 	"github.com/rotatord/rotatord/internal/cluster"
 	"github.com/rotatord/rotatord/internal/service/driver"
@@ -89,7 +88,7 @@ func (d *Driver) Survey(ctx context.Context, peers []driver.Peer) (cluster.Clust
 	// The leader is asked first, so that what is written meanwhile does not count as lag.
 	for _, leads := range []bool{true, false} {
 		members := slice.Filter(r.Members, func(m member) bool { return m.leads() == leads })
-		for i, a := range together(members, func(m member) answer { return d.ask(ctx, peers, m) }) {
+		for i, a := range slice.MapAtOnce(members, func(m member) answer { return d.ask(ctx, peers, m) }) {
 			s.answers[members[i].Name] = a
 		}
 	}
@@ -103,7 +102,7 @@ func (d *Driver) roster(ctx context.Context, peers []driver.Peer) (roster, drive
 		peer driver.Peer
 		err  error
 	}
-	views := together(peers, func(p driver.Peer) view {
+	views := slice.MapAtOnce(peers, func(p driver.Peer) view {
 		r, err := d.rosterAt(ctx, p.Address)
 		return view{r, p, err}
 	})
@@ -158,15 +157,4 @@ func get[Answer any](ctx context.Context, access driver.Access, hostPort, path s
 	ctx, cancel := context.WithTimeoutCause(ctx, access.Timeout, fmt.Errorf("no answer within %s", access.Timeout))
 	defer cancel()
 	return driver.Fetch[Answer](ctx, access, driver.Request{Method: http.MethodGet, HostPort: hostPort, Path: path})
-}
-
-// together is slice.Map with all calls at once.
-func together[T, U any](items []T, f func(T) U) []U {
-	results := make([]U, len(items))
-	var wg sync.WaitGroup
-	for i, item := range items {
-		wg.Go(func() { results[i] = f(item) })
-	}
-	wg.Wait()
-	return results
 }
