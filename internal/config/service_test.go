@@ -78,7 +78,7 @@ func TestFaultsOfServicesGatesAndHTTP(t *testing.T) {
 		{https(`condition = true`), "says nothing of the answer"},
 		{https(`condition = json.status == green`), `there is no variable "green"`},
 		{https(`condition = try(jsno.ok, json.ok)`), `there is no variable "jsno"`},
-		{https(`condition = can(lenght(json))`), `did you mean "length"?`},
+		{https(`condition = can(lengt(json))`), `did you mean "length"?`},
 		{https(`condition = json.ip == member.privateip`), `did you mean "private_ip"?`},
 		{https(`condition = contains(json.roles)`), "Not enough function arguments"},
 		{https(`condition = json.lag + 1`), "this gives a number"},
