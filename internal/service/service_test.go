@@ -76,7 +76,7 @@ func TestASurveySortsAFleetIntoClusters(t *testing.T) {
 		"x2 [a c empty]", "y1 [b]",
 		"no server listens at refused, and the cluster has no member at that address true",
 		"it is not a member of a cluster false",
-		"not allowed false",
+		`not\nallowed false`,
 		"its instance has no private address false",
 		"it answers for cluster z and not for x; has it started without its data? false",
 	}
