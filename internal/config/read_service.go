@@ -24,8 +24,8 @@ func readService(s *section, dir string) *Service {
 	s.refuse("password", "settings hold no secrets; put it in a file, and give that file's path as password_file")
 	s.refuse("token", "settings hold no secrets; put it in a file, and give that file's path as token_file")
 	switch login := s.has("username") || s.has("password_file"); {
-	case s.has("token_file") && known && kind != "opensearch" && kind != "elasticsearch":
-		s.reject("token_file", "works only for opensearch and elasticsearch; use username and password_file")
+	case s.has("token_file") && known && kind != "etcd" && kind != "opensearch" && kind != "elasticsearch":
+		s.reject("token_file", "works only for etcd, opensearch and elasticsearch; use username and password_file")
 	case s.has("token_file") && login:
 		s.reject("token_file", "cannot be combined with username or password_file; keep one way to log in")
 	case login && !s.has("password"):

@@ -53,7 +53,7 @@ func TestFaultsOfServicesGatesAndHTTP(t *testing.T) {
 		{service("etcd", "username = \"u\"\npassword = \"SECRET\""), "as password_file"},
 		{service("etcd", `password = "${SECRET}"`), "as password_file"},
 		{service("opensearch", `token = "SECRET"`), "as token_file"},
-		{service("etcd", `token_file = "t"`), "only for opensearch and elasticsearch"},
+		{service("kafka", `token_file = "t"`), "only for etcd, opensearch and elasticsearch"},
 		{service("opensearch", "token_file = \"t\"\nusername = \"u\""), "keep one way to log in"},
 		{`rollout { approval = "leader" }`, "add a service block, last or last_command"},
 		{`hook "before_rotation" { ssm = ["true"] }`, "is about no member"},

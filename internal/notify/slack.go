@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -111,11 +110,11 @@ func (c *slackClient) try(ctx context.Context, call func(secret string) error) e
 
 func (c *slackClient) secret() (string, error) {
 	path := cmp.Or(c.settings.TokenFile, c.settings.WebhookURLFile)
-	data, err := os.ReadFile(path)
+	line, err := config.ReadSecret(path)
 	if err != nil {
 		return "", fmt.Errorf("reading the Slack secret: %w", err)
 	}
-	words := strings.Fields(strings.TrimPrefix(string(data), "\ufeff"))
+	words := strings.Fields(line)
 	if len(words) != 1 {
 		return "", fmt.Errorf("%s must hold the Slack secret and nothing else", path)
 	}

@@ -137,6 +137,24 @@ func TestAnAddressThatTheClusterCouldNotBeToldOfIsRefused(t *testing.T) {
 	s.expect(now, journal.Finished)
 }
 
+func TestAClusterThatCannotBePreparedIsRefused(t *testing.T) {
+	s := newStage(t, config.Replace, clustered)
+	s.allocation = "none"
+	p, err := s.engine().Preview(t.Context(), now)
+	equal(t, "error", err, nil)
+	equal(t, "causes", slice.Map(p.Findings, func(f guard.Finding) string { return f.Cause }), []string{"cluster one cannot be prepared for a stop: allocation is off"})
+}
+
+func TestARollbackDoesWithoutTheHooksAroundARunAndWithIgnoredHealthWithoutGates(t *testing.T) {
+	s := newStage(t, config.Replace)
+	s.expect(now, journal.Finished)
+	s.missing = slice.Map([]string{`hook "before_rotation"`, `hook "after_rotation"`, `gate "lag"`}, func(what string) guard.Finding {
+		return guard.Finding{Name: guard.ProgramMissing, Cause: what + " cannot run"}
+	})
+	equal(t, "findings", s.expect(rollback, journal.Refused).Findings, s.missing[2:])
+	s.expect(rotation.Request{Verb: rotation.Rollback, IgnoreHealth: true}, journal.Reverted)
+}
+
 func TestWrongCredentialsRefuseOrHoldAndRejectNothing(t *testing.T) {
 	s := newStage(t, config.Replace, clustered)
 	s.lockedOut = true

@@ -171,6 +171,9 @@ func (w *world) Readdress(ctx context.Context, _ cluster.Cluster, node cluster.N
 }
 
 func (w *world) Settings(ctx context.Context, _ cluster.Cluster) (string, error) {
+	if w.allocation == "none" {
+		return "", errors.New("allocation is off")
+	}
 	return w.allocation, ctx.Err()
 }
 

@@ -3,6 +3,7 @@ package decide
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/rotatord/rotatord/internal/config"
 	"github.com/rotatord/rotatord/internal/guard"
@@ -59,4 +60,13 @@ func goFirst(s State, o Observed, problems Problems, named []string) bool {
 		due := s.Target.ID != "" && m.Instance.AMI != s.Target.ID && Behind(s.Record, m)
 		return due || !s.Opened && m.Instance.Power == inventory.Stopped
 	})
+}
+
+// RollbackNeeds reports whether a rollback could not do without a program that is missing.
+func RollbackNeeds(s State, missing guard.Finding) bool {
+	optional := []string{"last_command", fmt.Sprintf("hook %q", config.BeforeRotation), fmt.Sprintf("hook %q", config.AfterRotation)}
+	if s.Request.IgnoreHealth {
+		optional = append(optional, "gate ")
+	}
+	return !slices.ContainsFunc(optional, func(what string) bool { return strings.HasPrefix(missing.Cause, what) })
 }

@@ -7,7 +7,6 @@ import (
 	"maps"
 	"runtime"
 	"slices"
-	"strings"
 
 	"github.com/rotatord/rotatord/internal/event"
 	"github.com/rotatord/rotatord/internal/guard"
@@ -214,8 +213,8 @@ func unfit(ctx context.Context, t *turn, moving, everyone []inventory.Member, pl
 	}
 	missing := t.Probes.Missing()
 	if r.Rollback {
-		// A rollback does without last_command, and is how sick members get well.
-		return slice.Filter(missing, func(f guard.Finding) bool { return !strings.HasPrefix(f.Cause, "last_command") }), nil
+		// A rollback is how sick members get well.
+		return slice.Filter(missing, func(f guard.Finding) bool { return decide.RollbackNeeds(t.s, f) }), nil
 	}
 	if found := append(missing, decide.DownFindings(t.Fleet, t.s, slice.Filter(everyone, decide.IsBroken))...); len(found) > 0 {
 		return found, nil
@@ -230,5 +229,5 @@ func unfit(ctx context.Context, t *turn, moving, everyone []inventory.Member, pl
 	if found := decide.UnhealthyFindings(t.Fleet, t.s, t.seen, problems, plain); len(found) > 0 {
 		return found, nil
 	}
-	return decide.QuorumFindings(t.Fleet, t.s, t.seen, moving, whole), nil
+	return append(decide.QuorumFindings(t.Fleet, t.s, t.seen, moving, whole), unpreparable(ctx, t)...), nil
 }

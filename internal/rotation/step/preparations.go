@@ -9,6 +9,7 @@ import (
 
 	"github.com/rotatord/rotatord/internal/cluster"
 	"github.com/rotatord/rotatord/internal/config"
+	"github.com/rotatord/rotatord/internal/guard"
 	"github.com/rotatord/rotatord/internal/inventory"
 	"github.com/rotatord/rotatord/internal/journal"
 	"github.com/rotatord/rotatord/internal/rotation/decide"
@@ -43,6 +44,21 @@ func prepare(ctx context.Context, t *turn) error {
 		}
 	}
 	return nil
+}
+
+// unpreparable finds the clusters that could not be prepared, while no member has been drained for that.
+func unpreparable(ctx context.Context, t *turn) (found []guard.Finding) {
+	for _, c := range t.seen.Clusters.Clusters {
+		if _, saved := t.s.Preparations.Settings[c.ID]; saved || !t.seen.Clusters.Can.Prepare {
+			continue
+		}
+		if _, err := t.Service.Settings(ctx, c); err != nil {
+			found = append(found, guard.Finding{
+				Name: guard.ClusterUnhealthy, Cause: fmt.Sprintf("cluster %s cannot be prepared for a stop: %v", c.ID, err), Fix: "Put that right in the cluster",
+			})
+		}
+	}
+	return found
 }
 
 func prepareCluster(ctx context.Context, t *turn, c cluster.Cluster) error {

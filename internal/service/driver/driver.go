@@ -6,6 +6,7 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"net"
 	"strconv"
 	"time"
@@ -19,13 +20,24 @@ type Access struct {
 	Port                      int
 	TLS                       *tls.Config // nil: plain text
 	Username, Password, Token string
-	// Timeout bounds each request that only reads. A driver bounds the others as its service needs.
+	// Timeout bounds each request, so that one silent node leaves time for the rest.
 	Timeout time.Duration
 }
 
 // HostPort returns where the server at an address listens.
 func (a Access) HostPort(address string) string {
 	return net.JoinHostPort(address, strconv.Itoa(a.Port))
+}
+
+// Patient returns the access for a request that may take a while.
+func (a Access) Patient(atLeast time.Duration) Access {
+	a.Timeout = max(a.Timeout, atLeast)
+	return a
+}
+
+// Bound returns a context that ends after Timeout, and says so.
+func (a Access) Bound(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeoutCause(ctx, a.Timeout, fmt.Errorf("no answer within %s", a.Timeout))
 }
 
 // Peer is an instance of the fleet whose server has said who it is.
@@ -61,6 +73,7 @@ type Readdresser interface {
 // Preparer is a driver that changes settings of the cluster for as long as a node is away.
 type Preparer interface {
 	// Settings returns what Prepare would change. It goes into the journal, and so holds no secret.
+	// It fails if no node could come back under the cluster's own settings.
 	Settings(ctx context.Context, peers []Peer) (string, error)
 	Prepare(ctx context.Context, peers []Peer) error
 	// Restore puts back what Settings returned, whether or not Prepare has run.

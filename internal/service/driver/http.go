@@ -40,14 +40,11 @@ func (e *StatusError) Error() string {
 
 const maxAnswer = 256 << 20
 
-// Send makes a request, and returns the body of a 2xx answer. Without a deadline in ctx, Timeout applies.
+// Send makes a request, and returns the body of a 2xx answer that comes within Timeout.
 // It uses no proxy and follows no redirect, since either could answer for another node.
 func (a Access) Send(ctx context.Context, r Request) ([]byte, error) {
-	if _, bounded := ctx.Deadline(); !bounded {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, a.Timeout, fmt.Errorf("no answer within %s", a.Timeout))
-		defer cancel()
-	}
+	ctx, cancel := a.Bound(ctx)
+	defer cancel()
 	url := "http" + plain.When(a.TLS != nil, "s") + "://" + r.HostPort + r.Path
 	body, err := a.send(ctx, url, r)
 	if err != nil {

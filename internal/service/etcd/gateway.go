@@ -70,9 +70,6 @@ type request struct {
 }
 
 func post[Answer any](ctx context.Context, g gateway, path string, r request) (Answer, error) {
-	// Whatever the caller's deadline, one member that hangs must leave time for the next.
-	ctx, cancel := context.WithTimeoutCause(ctx, g.access.Timeout, fmt.Errorf("no answer within %s", g.access.Timeout))
-	defer cancel()
 	body, _ := json.Marshal(r) // Strings and numbers always encode.
 	answer, err := driver.Fetch[Answer](ctx, g.access, driver.Request{
 		Method: http.MethodPost, HostPort: g.hostPort, Path: "/v3/" + path, Body: body, Authorization: g.token,
@@ -91,7 +88,7 @@ func (g gateway) status(ctx context.Context) (status, error) {
 const changeTimeout = 15 * time.Second
 
 func (g gateway) change(ctx context.Context, path string, r request) error {
-	g.access.Timeout = max(g.access.Timeout, changeTimeout)
+	g.access = g.access.Patient(changeTimeout)
 	_, err := post[struct{}](ctx, g, path, r)
 	return err
 }

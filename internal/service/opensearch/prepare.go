@@ -29,11 +29,18 @@ type allocation struct {
 	fallback *string
 }
 
+func (a allocation) inEffect() string {
+	return strings.ToLower(*cmp.Or(a.Transient, a.Persistent, a.fallback, new("all")))
+}
+
 // Settings returns how allocation is set.
 func (d *Driver) Settings(ctx context.Context, peers []driver.Peer) (string, error) {
 	a, err := d.allocation(ctx, d.witnesses(ctx, peers))
 	if err != nil {
 		return "", err
+	}
+	if a.inEffect() != "all" {
+		return "", fmt.Errorf("%s is %s, so a node would get no replicas back; set it to all", allocationKey, a.inEffect())
 	}
 	text, err := json.Marshal(a)
 	return string(text), err
@@ -47,7 +54,7 @@ func (d *Driver) Prepare(ctx context.Context, peers []driver.Peer) error {
 		return err
 	}
 	// Every other value is at least as strict.
-	if strings.EqualFold(*cmp.Or(a.Transient, a.Persistent, a.fallback, new("all")), "all") {
+	if a.inEffect() == "all" {
 		if a.Transient != nil {
 			a.Transient = new("primaries")
 		} else {
@@ -114,5 +121,6 @@ var errSlow = fmt.Errorf("no answer within %s", patience)
 func await[Answer any](ctx context.Context, d *Driver, all []witness, method, path string, body []byte) (Answer, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, patience, errSlow)
 	defer cancel()
-	return consult(all, func(w witness) (Answer, error) { return call[Answer](ctx, d, method, w.peer.Address, path, body) })
+	patient := New(d.access.Patient(2 * patience)) // so that errSlow comes first
+	return consult(all, func(w witness) (Answer, error) { return call[Answer](ctx, patient, method, w.peer.Address, path, body) })
 }

@@ -66,13 +66,10 @@ func (n *settingsNode) want(t *testing.T, want layers, flushes int) {
 
 func TestPrepareAndRestore(t *testing.T) {
 	for name, tc := range map[string]struct{ before, prepared layers }{
-		"unset":                {layers{"defaults": "all"}, layers{"defaults": "all", "persistent": "primaries"}},
-		"persistent":           {layers{"persistent": "ALL"}, layers{"persistent": "primaries"}},
-		"transient":            {layers{"transient": "all"}, layers{"transient": "primaries"}},
-		"transient wins":       {layers{"persistent": "none", "transient": "all"}, layers{"persistent": "none", "transient": "primaries"}},
-		"stricter":             {layers{"persistent": "new_primaries"}, layers{"persistent": "new_primaries"}},
-		"stricter transient":   {layers{"persistent": "all", "transient": "none"}, layers{"persistent": "all", "transient": "none"}},
-		"stricter in the file": {layers{"defaults": "none"}, layers{"defaults": "none"}},
+		"unset":          {layers{"defaults": "all"}, layers{"defaults": "all", "persistent": "primaries"}},
+		"persistent":     {layers{"persistent": "ALL"}, layers{"persistent": "primaries"}},
+		"transient":      {layers{"transient": "all"}, layers{"transient": "primaries"}},
+		"transient wins": {layers{"persistent": "none", "transient": "all"}, layers{"persistent": "none", "transient": "primaries"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			node := &settingsNode{layers: maps.Clone(tc.before)}
@@ -88,6 +85,17 @@ func TestPrepareAndRestore(t *testing.T) {
 			must(t, d.Restore(t.Context(), peers, saved))
 			node.want(t, tc.before, 2)
 		})
+	}
+}
+
+func TestRestrictedAllocationIsRefusedAndNeverLoosened(t *testing.T) {
+	for _, before := range []layers{{"persistent": "new_primaries"}, {"persistent": "all", "transient": "none"}, {"defaults": "none"}} {
+		node := &settingsNode{layers: maps.Clone(before)}
+		d, peers := serve(t, node.handler(t))
+		_, err := d.Settings(t.Context(), peers)
+		wantError(t, err, "so a node would get no replicas back")
+		must(t, d.Prepare(t.Context(), peers))
+		node.want(t, before, 1)
 	}
 }
 

@@ -57,7 +57,7 @@ func (d *Driver) findName(ctx context.Context, address string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	ctx, cancel := context.WithTimeout(ctx, d.access.Timeout)
+	ctx, cancel := d.access.Bound(ctx)
 	defer cancel()
 	here := slice.Filter(r.Members, func(m member) bool {
 		return slices.ContainsFunc(m.hosts(), func(host string) bool {
@@ -152,9 +152,6 @@ func peerNamed(peers []driver.Peer, name string) (driver.Peer, bool) {
 	return p, found
 }
 
-// get gives up after Timeout whatever ctx allows, so that a silent member leaves time for the rest.
 func get[Answer any](ctx context.Context, access driver.Access, hostPort, path string) (Answer, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, access.Timeout, fmt.Errorf("no answer within %s", access.Timeout))
-	defer cancel()
 	return driver.Fetch[Answer](ctx, access, driver.Request{Method: http.MethodGet, HostPort: hostPort, Path: path})
 }

@@ -25,7 +25,7 @@ func (d *Driver) HandOver(ctx context.Context, peers []driver.Peer, leader, heir
 	if !found {
 		via = peers[0]
 	}
-	outcome := d.switchOver(ctx, via.Address, map[string]string{"leader": leader.Name, "candidate": heir.Name})
+	outcome := switchOver(ctx, d.access.Patient(switchoverTimeout), via.Address, map[string]string{"leader": leader.Name, "candidate": heir.Name})
 	for {
 		r, _, err := d.roster(ctx, peers)
 		switch now := r.leader().Name; {
@@ -55,17 +55,17 @@ func isFinal(err error) bool {
 // proveRights asks for a switchover of nobody, since Patroni lets anybody read. It checks the
 // allowlist, the certificate and the password, and then drops the empty request without logging it.
 func (d *Driver) proveRights(ctx context.Context, address string) error {
-	err := d.switchOver(ctx, address, map[string]string{})
+	err := switchOver(ctx, d.access, address, map[string]string{})
 	if refusal, ok := errors.AsType[*driver.StatusError](err); err == nil || ok && refusal.Status == http.StatusBadRequest {
 		return nil
 	}
 	return fmt.Errorf("it would not accept a switchover: %w", err)
 }
 
-func (d *Driver) switchOver(ctx context.Context, address string, request map[string]string) error {
+func switchOver(ctx context.Context, access driver.Access, address string, request map[string]string) error {
 	body, err := json.Marshal(request)
 	if err == nil {
-		_, err = d.access.Send(ctx, driver.Request{Method: http.MethodPost, HostPort: d.access.HostPort(address), Path: "/switchover", Body: body})
+		_, err = access.Send(ctx, driver.Request{Method: http.MethodPost, HostPort: access.HostPort(address), Path: "/switchover", Body: body})
 	}
 	return err
 }
