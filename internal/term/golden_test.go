@@ -134,6 +134,18 @@ func TestGolden(t *testing.T) {
 			m.FromAMI, m.ToAMI, m.VolumeIDs = newAMI, oldAMI, nil
 			p.Plan(rotation.Preview{Fleet: "db", Strategy: "replace", Target: newImage, Back: true, Rotation: "20260310-0300", Batches: [][]rotation.PlannedMember{{m}}})
 		},
+		"plan-service": func(p *Printer) {
+			a, b := planned("a"), planned("b")
+			a.Role, a.Leads, a.HandsOver, b.Role = "leader", true, true, "follower"
+			p.Plan(rotation.Preview{Fleet: "db", Strategy: "surge", Target: newImage, Batches: [][]rotation.PlannedMember{{b}, {a}}})
+		},
+		"status-service": func(p *Printer) {
+			s := sampleStatus()
+			a, b, c := &s.Members[0], &s.Members[1], &s.Members[2]
+			a.Role, b.State, b.Role, b.Lag, c.Trouble = "leader", "running", "replica", "12 kB", "no server listens at 192.0.2.3"
+			s.Rotation, s.Rejected, s.Problems = nil, nil, []string{"c is not known to serve: " + c.Trouble}
+			p.Status(s, Timetable{})
+		},
 		"check": func(p *Printer) {
 			p.Check("db", []guard.Finding{zoneFinding, surgeFinding}, 0, false)
 			p.Gap()
