@@ -1,9 +1,12 @@
 package cluster
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
+
+	"github.com/rotatord/rotatord/internal/slice"
 )
 
 // Seat names a node of a cluster.
@@ -17,6 +20,8 @@ type Instance struct {
 	Up bool
 	// Seat is the one that the member had before its batch, if that is known.
 	Seat Seat
+	// Addresses lists those of its instances, past and present, that the cluster may know it by.
+	Addresses []string
 }
 
 // Reply is how an instance has answered the question who it is.
@@ -53,7 +58,7 @@ type Survey struct {
 	Can      Abilities
 }
 
-// NewSurvey finds a seat for each place that has named none, by its address.
+// NewSurvey finds a seat for each place that has named none, by its address or a former one.
 func NewSurvey(places []Place, clusters []Cluster, can Abilities) Survey {
 	s := Survey{Places: map[string]Place{}, Clusters: clusters, Can: can}
 	for _, p := range places {
@@ -61,14 +66,37 @@ func NewSurvey(places []Place, clusters []Cluster, can Abilities) Survey {
 		if _, _, seated := s.Find(p.Member); p.Reply == Named && !seated {
 			p.Reply, p.Cause = Stranger, fmt.Sprintf("it calls itself %s, and its cluster has no such member", p.Seat.Node)
 		}
-		for _, c := range clusters {
-			if i := slices.IndexFunc(c.Nodes, func(n Node) bool { return slices.Contains(n.Hosts, p.Address) }); i >= 0 && p.Seat == (Seat{}) {
-				p.Seat = Seat{c.ID, c.Nodes[i].ID}
-			}
-		}
+		p.Seat = cmp.Or(p.Seat,
+			s.seat(func(n Node) bool { return slices.Contains(n.Hosts, p.Address) }),
+			// A node that works at a former address is somebody else.
+			s.seat(func(n Node) bool { return n.State == Absent && len(p.Among(n.Hosts)) > 0 }))
 		s.Places[p.Member] = p
 	}
 	return s
+}
+
+func (s Survey) seat(is func(Node) bool) Seat {
+	for _, c := range s.Clusters {
+		if i := slices.IndexFunc(c.Nodes, is); i >= 0 {
+			return Seat{c.ID, c.Nodes[i].ID}
+		}
+	}
+	return Seat{}
+}
+
+// Among returns the hosts that are, or have been, the member's address.
+func (in Instance) Among(hosts []string) []string {
+	return slice.Filter(hosts, func(host string) bool { return host == in.Address || slices.Contains(in.Addresses, host) })
+}
+
+// Former returns an address that a member has given up, and of which its cluster has yet to be told.
+func (s Survey) Former(member string) string {
+	_, n, _ := s.Find(member)
+	p := s.Places[member]
+	if former := slice.Filter(p.Among(n.Hosts), func(host string) bool { return host != p.Address }); len(former) > 0 && p.Up && s.Can.Readdress {
+		return former[0]
+	}
+	return ""
 }
 
 // Complete reports whether every member has named its seat, so that the fleet has no other cluster.
@@ -103,11 +131,15 @@ func (s Survey) Leads(member string) bool {
 // Problem says why a member is not known to serve, and whether its server is known to have failed.
 func (s Survey) Problem(member string) (text string, failed bool) {
 	p := s.Places[member]
-	switch _, n, seated := s.Find(member); {
+	switch c, n, seated := s.Find(member); {
+	case s.Former(member) != "" && p.Reply != Refused:
+		return fmt.Sprintf("its cluster still knows it as %s, and not as %s", s.Former(member), p.Address), false
 	case p.Reply == Named && n.State == Serving:
 		return "", false
 	case p.Reply == Named:
-		return n.Problem, n.State == Absent
+		// In a cluster that is short of others, a sound server is cut off too.
+		rest := Part{Cluster: c, Going: []Node{n}}
+		return n.Problem, n.State == Absent && slice.All(rest.Short(), Quorum.Tight)
 	case p.Reply == Refused && !seated && len(s.Clusters) > 0:
 		return p.Cause + ", and the cluster has no member at that address", true
 	case p.Reply == Refused && n.State == CatchingUp: // some listen only once they have recovered

@@ -14,6 +14,8 @@ const (
 	longestRetry = 30 * time.Minute
 	// windowPause keeps a window that is just closing from causing a busy loop.
 	windowPause = time.Second
+	// restorePause is the time between tries to take a preparation back.
+	restorePause = 5 * time.Minute
 )
 
 // sighting is what a fleet's journal held.
@@ -24,6 +26,8 @@ type sighting struct {
 	// requested says that a person has asked to resume or cancel the held rotation,
 	// and that no run has done so: the state was busy.
 	requested bool
+	// prepared says that a run has yet to take a preparation back.
+	prepared bool
 }
 
 func (s sighting) heldBy(o journal.Outcome) bool { return s.hold != nil && s.hold.Outcome == o }
@@ -40,6 +44,7 @@ type agenda struct {
 
 	notBefore time.Time // holds back all but scheduled ticks
 	backoff   time.Duration
+	restoreAt time.Time
 }
 
 func after(f config.Fleet, t time.Time) time.Time {
@@ -84,6 +89,18 @@ func (a *agenda) see(f config.Fleet, s sighting, now time.Time) {
 
 // next returns the next run and its time, which is zero if none is planned.
 func (a *agenda) next(f config.Fleet, s sighting, now time.Time) (rotation.Request, time.Time) {
+	req, at := a.planned(f, s, now)
+	// Any run takes preparations back. Where nothing is to be continued, this one does no more.
+	if s.prepared && (!s.open || s.hold != nil) && (at.IsZero() || at.After(now) && at.After(a.restoreAt)) {
+		req, at = rotation.Request{Verb: rotation.Continue, By: "daemon"}, now
+		if a.restoreAt.After(now) {
+			at = a.restoreAt
+		}
+	}
+	return req, at
+}
+
+func (a *agenda) planned(f config.Fleet, s sighting, now time.Time) (rotation.Request, time.Time) {
 	if s.heldBy(journal.Halted) && !s.requested {
 		return rotation.Request{}, time.Time{}
 	}
@@ -135,5 +152,5 @@ func (a *agenda) ended(f config.Fleet, verb rotation.Verb, outcome journal.Outco
 	case journal.UpToDate:
 		a.backoff = 0
 	}
-	a.notBefore = now.Add(pause)
+	a.notBefore, a.restoreAt = now.Add(pause), now.Add(restorePause)
 }

@@ -126,6 +126,22 @@ func TestAJournalThatGoesMissingIsLookedIntoBeforeTheNextTick(t *testing.T) {
 	})
 }
 
+func TestAPreparationIsTakenBackWhileARotationIsHalted(t *testing.T) {
+	virtual(t, func(t *testing.T, f *fakeFleets) {
+		j, tries := f.store.Fleet("db"), 0
+		must(t, j.SetPreparations(t.Context(), journal.Preparations{Hook: &journal.OpenHook{}}))
+		f.script = func(string, rotation.Request, event.Sink) journal.Outcome {
+			if tries++; tries == 3 {
+				must(t, j.SetPreparations(t.Context(), journal.Preparations{}))
+			}
+			return journal.AwaitsPerson
+		}
+		f.open("db", journal.Halted)
+		f.begin(fleet("db"))
+		f.expect(time.Hour, "Sat 00:00 continue db", "Sat 00:05 continue db", "Sat 00:10 continue db")
+	})
+}
+
 func TestFailuresBackOff(t *testing.T) {
 	virtual(t, func(_ *testing.T, f *fakeFleets) {
 		f.script = func(string, rotation.Request, event.Sink) journal.Outcome { return journal.Failed }

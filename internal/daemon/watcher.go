@@ -165,6 +165,11 @@ func (d *daemon) look(s *settings, f config.Fleet) (seen sighting, err error) {
 	if seen.lastSeen, err = j.LastSeen(ctx); err != nil && !errors.Is(err, journal.ErrTorn) {
 		return seen, err
 	}
+	left, err := j.Preparations(ctx)
+	if err != nil && !errors.Is(err, journal.ErrTorn) {
+		return seen, err
+	}
+	seen.prepared = left.Any()
 	// A journal that has gone missing must be told of now, and not at the next tick.
 	seen.open = seen.open || seen.lastSeen.Trail != nil
 	return seen, nil

@@ -11,6 +11,9 @@ type Preparations struct {
 	Hook *OpenHook `json:"hook,omitempty"`
 }
 
+// Any reports whether anything has to be taken back.
+func (p Preparations) Any() bool { return len(p.Settings) > 0 || p.Hook != nil }
+
 // OpenHook is a before_rotation that awaits its after_rotation.
 type OpenHook struct {
 	Rotation string `json:"rotation"`

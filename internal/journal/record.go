@@ -145,8 +145,8 @@ type Move struct {
 
 // Node is who a member is in its cluster. It is empty without a service.
 type Node struct {
-	Cluster string `json:"cluster"`
-	ID      string `json:"id"`
+	Cluster string `json:"cluster,omitempty"`
+	ID      string `json:"id,omitempty"`
 	// Addresses lists those of its instances that the cluster may know it by.
 	Addresses []string `json:"addresses,omitempty"`
 	// Version is the original's, if data that a newer one has opened refuses it. Raised says that one has.
@@ -294,4 +294,6 @@ type SeenMember struct {
 	AMICreated time.Time `json:"ami_created,omitzero"`
 	Behind     bool      `json:"behind,omitempty"`
 	VolumeIDs  []string  `json:"volume_ids,omitempty"`
+	// Addresses lists those that its cluster may know it by.
+	Addresses []string `json:"addresses,omitempty"`
 }

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rotatord/rotatord/internal/cluster"
 	"github.com/rotatord/rotatord/internal/config"
 	"github.com/rotatord/rotatord/internal/event"
 	"github.com/rotatord/rotatord/internal/guard"
@@ -152,7 +153,7 @@ func TestARollbackDoesWithoutTheHooksAroundARunAndWithIgnoredHealthWithoutGates(
 		return guard.Finding{Name: guard.ProgramMissing, Cause: what + " cannot run"}
 	})
 	equal(t, "findings", s.expect(rollback, journal.Refused).Findings, s.missing[2:])
-	s.expect(rotation.Request{Verb: rotation.Rollback, IgnoreHealth: true}, journal.Reverted)
+	s.expect(ignoringHealth, journal.Reverted)
 }
 
 func TestWrongCredentialsRefuseOrHoldAndRejectNothing(t *testing.T) {
@@ -262,7 +263,7 @@ func TestAGateHoldsEveryPathAndBlamesNoImage(t *testing.T) {
 	equal(t, "asked", slice.Distinct(s.gated), []string{"a of a", "b of b+c"})
 
 	s.expect(rollback, journal.Halted, `a may not go: gate "lag"`, "--ignore-health")
-	s.expect(rotation.Request{Verb: rotation.Rollback, IgnoreHealth: true}, journal.Reverted)
+	s.expect(ignoringHealth, journal.Reverted)
 }
 
 func TestAFailedBeforeRotationChangesNothingAndIsTakenBack(t *testing.T) {
@@ -274,7 +275,8 @@ func TestAFailedBeforeRotationChangesNothingAndIsTakenBack(t *testing.T) {
 
 	s.once("save history", func() { s.faults = faults{budget: 1, hookFailure: 1} })
 	s.expect(now, journal.Finished, "the next run calls after_rotation again")
-	s.expect(tick, journal.UpToDate)
+	equal(t, "problems", s.status().Problems, []string{"after_rotation has yet to succeed, and the next run calls it"})
+	s.expect(rotation.Request{Verb: rotation.Continue}, journal.UpToDate)
 	equal(t, "silenced", s.silenced, false)
 	equal(t, "warnings", len(slice.Filter(s.events, func(e event.Event) bool { return e.Kind == event.Warning })), 0)
 }
@@ -282,11 +284,138 @@ func TestAFailedBeforeRotationChangesNothingAndIsTakenBack(t *testing.T) {
 func TestStatusShowsRoleLagAndTrouble(t *testing.T) {
 	s := newStage(t, config.Replace, clustered)
 	s.away["b"], s.instanceOf("c").sickUntil = s.now, s.now.Add(time.Hour)
-	status, err := s.engine().Status(t.Context())
-	if err != nil {
-		t.Fatal(err)
-	}
+	status := s.status()
 	equal(t, "members", slice.Map(status.Members, func(m rotation.MemberStatus) string { return m.Role + " " + m.Lag + " " + m.Trouble }),
 		[]string{"leader 0 ", "follower 7 it is behind", "follower 0 check failed"})
 	equal(t, "problems", status.Problems, []string{"c is not known to serve: check failed", "b is not known to serve: it is behind"})
+}
+
+var ignoringHealth = rotation.Request{Verb: rotation.Rollback, IgnoreHealth: true}
+
+func TestALeaderWithoutAnHeirStays(t *testing.T) {
+	s := newStage(t, config.Replace, clustered)
+	s.edit = func(c *cluster.Cluster) { c.Nodes[1].Heir, c.Nodes[2].Heir = false, false }
+	s.expect(now, journal.Halted, "a may not go: a leads, and no other node is fit to take over")
+	s.wantNeverStopped("i-a0")
+}
+
+func TestOnlyIgnoredHealthStopsALeaderThatCannotHandOver(t *testing.T) {
+	s := newStage(t, config.Replace, clustered)
+	s.expect(now, journal.Finished)
+	s.stubborn = true
+	s.expect(rollback, journal.Failed, "move the lead by hand", "--ignore-health")
+	s.wantAMIs("old new old")
+	s.expect(ignoringHealth, journal.Reverted)
+}
+
+func TestALeadThatMovesNeedsApprovalWithoutAHandoverToo(t *testing.T) {
+	s := newStage(t, config.Surge, clustered, func(s *scenario) { s.handsOver, s.rollout.Approval = false, config.ApproveLeader })
+	s.once("create", func() { s.elect("b") })
+	s.expect(now, journal.Failed, "b has become the leader")
+	s.wantNeverStopped("i-b1")
+}
+
+func TestAHookThatStopsNothingHidesNoTrouble(t *testing.T) {
+	s := newStage(t, config.Replace, clustered)
+	s.once("hook before_stop", func() { s.edit = func(c *cluster.Cluster) { c.Trouble = "the cluster is paused" } })
+	s.expect(now, journal.Failed, "b may not go: the cluster is paused")
+	s.wantNeverStopped("i-b1")
+
+	for hook, outcome := range map[hooks]journal.Outcome{gentleHook: journal.Failed, stoppingHook: journal.Limited} {
+		s = newStage(t, config.Replace, func(s *scenario) { s.hooks = hook })
+		s.fleet.Health.Gates = []config.Check{{Name: "lag"}}
+		s.once("hook before_stop", func() { s.shut = errors.New("no") })
+		s.expect(oneBatch, outcome)
+	}
+}
+
+func TestMembersWhoseClusterDidNotAnswerShareNoBatch(t *testing.T) {
+	s := newStage(t, config.Replace, clustered, func(s *scenario) { s.rollout.Canary = 0 })
+	s.once("write Stage", func() {
+		s.lockedOut = true
+		surveys := 0
+		s.edit = func(*cluster.Cluster) { surveys++; s.lockedOut = surveys == 1 }
+	})
+	s.expect(now, journal.Finished)
+}
+
+func TestVotersOutsideTheFleetBlameNoImage(t *testing.T) {
+	s := newStage(t, config.Replace, sized(1), clustered, baking)
+	s.once("hook after_healthy", func() {
+		s.edit = func(c *cluster.Cluster) {
+			c.Nodes[0].State, c.Nodes[0].Problem = cluster.Absent, "it knows no leader"
+			c.Quorums[0].Nodes, c.Quorums[0].Ready, c.Quorums[0].Needs = []string{"a", "x", "y"}, nil, 2
+		}
+	})
+	s.expect(now, journal.Halted, "it knows no leader")
+	s.wantRejected(0)
+}
+
+func TestAMendTellsTheClusterOfTheNewAddress(t *testing.T) {
+	s := newStage(t, config.Replace, clustered)
+	s.expect(now, journal.Finished)
+	s.harm("b", s.vanish)
+	s.expect(rotation.Request{Verb: rotation.Now, Members: []string{"b"}}, journal.UpToDate)
+	equal(t, "address", s.hosts["b"], s.instanceOf("b").PrivateIP)
+}
+
+func TestARollbackOfAClusterThatIsDownWarnsOfAddressesAndCatchesUp(t *testing.T) {
+	s := newStage(t, config.Replace, clustered)
+	s.expect(now, journal.Finished)
+	s.lockedOut = true
+	p, err := s.engine().Preview(t.Context(), ignoringHealth)
+	equal(t, "error", err, nil)
+	equal(t, "warnings", slice.Map(p.Findings, func(f guard.Finding) bool { return f.Warning && f.Name == guard.AddressChanges }), []bool{true, true, true})
+
+	s.onNth(3, "stop", func() { s.lockedOut = false })
+	s.expect(ignoringHealth, journal.Reverted)
+	for _, m := range s.members {
+		equal(t, m.key, s.hosts[m.key], s.instanceOf(m.key).PrivateIP)
+	}
+}
+
+func TestAFormerAddressOutlastsACancel(t *testing.T) {
+	s := newStage(t, config.Replace, clustered)
+	s.once("stop", func() { s.faults = faults{budget: 1000, refusal: 1} })
+	s.expect(now, journal.Halted, "telling the cluster that b has moved from 192.0.2.1 to 192.0.2.3")
+	s.faults = faults{}
+	s.expect(cancel, journal.Cancelled)
+	s.expect(now, journal.Refused, "its cluster still knows it as 192.0.2.1, and not as 192.0.2.3")
+}
+
+func TestAVersionThatRoseUnseenStillBarsTheWayBack(t *testing.T) {
+	eachStrategy(t, func(t *testing.T, strategy config.Strategy) {
+		for surveysUnseen, outcome := range map[int]journal.Outcome{0: journal.Refused, 2: journal.Halted} {
+			s := newStage(t, strategy, clustered, func(s *scenario) { s.upgrades, s.byAddress = true, false })
+			s.once("stop", func() {
+				s.edit = func(c *cluster.Cluster) { c.Nodes[1].Version = "" }
+				s.once("hook after_attach", func() { s.die(errKilled) })
+			})
+			s.expect(now, journal.Interrupted)
+			s.edit = func(c *cluster.Cluster) {
+				if surveysUnseen--; surveysUnseen >= 0 {
+					c.Nodes[1].Version = ""
+				}
+			}
+			s.expect(rollback, outcome, "has risen")
+			s.wantNeverStopped("i-b3")
+		}
+	})
+}
+
+func TestNoRollbackIsOfferedAfterAVersionHasRisen(t *testing.T) {
+	s := newStage(t, config.Replace, clustered, func(s *scenario) { s.upgrades, s.badOn = true, "c" })
+	equal(t, "next", s.expect(now, journal.RolledBack).Next, "rotatord status db")
+	equal(t, "next", s.status().Next, "")
+	equal(t, "problem", s.status().Problems[1], "b is past a rollback, as the service's version has risen from 1.9.0 to 1.10.0: publish a better image")
+	if e := s.expect(rollback, journal.Refused); strings.Contains(e.Message, "not rejected") || strings.Contains(e.Message, "resume") {
+		t.Errorf("the refusal says: %s", e.Message)
+	}
+}
+
+func TestARunWithNothingToDoTellsOfADeadServer(t *testing.T) {
+	s := newStage(t, config.Replace, clustered)
+	s.expect(now, journal.Finished)
+	s.instanceOf("b").sickUntil = s.now.Add(time.Hour)
+	s.expect(now, journal.UpToDate, "b is not known to serve")
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -48,7 +49,9 @@ type database struct {
 	lockedOut    bool
 	silenced     bool // by before_rotation
 	shut         error
-	outcomes     []journal.Outcome // that after_rotation was given
+	edit         func(*cluster.Cluster) // what a story adds to each survey
+	stubborn     bool                   // every handover fails
+	outcomes     []journal.Outcome      // that after_rotation was given
 	gated        []string
 }
 
@@ -123,6 +126,9 @@ func (w *world) Survey(_ context.Context, instances []cluster.Instance) cluster.
 		One: "voter", Many: "voters", Are: "healthy", Needs: cluster.Majority(len(c.Nodes)),
 		Nodes: w.voters(), Ready: slice.Map(ready, func(n cluster.Node) string { return n.ID }),
 	}}
+	if w.edit != nil {
+		w.edit(&c)
+	}
 	var clusters []cluster.Cluster
 	places := slice.Map(instances, func(asked cluster.Instance) cluster.Place {
 		switch in := w.working(asked.Member); {
@@ -154,6 +160,9 @@ func (w *world) act(ctx context.Context, action, what string, change func()) err
 }
 
 func (w *world) HandOver(ctx context.Context, _ cluster.Cluster, leader, heir cluster.Node) error {
+	if w.stubborn {
+		return errors.New("503")
+	}
 	return w.act(ctx, "handover", leader.ID+" "+heir.ID, func() {
 		if slices.Contains(w.announced, heir.ID) && !w.lost {
 			w.breach("the lead was handed to " + heir.ID + ", which is about to go")
@@ -208,10 +217,10 @@ func (w *world) RotationHook(ctx context.Context, point config.HookPoint, run de
 	})
 }
 
-// readdressByHand is the operator's part where rotatord cannot know a member's former address.
+// readdressByHand is the operator's part where rotatord asks for it, or has lost its whole store.
 func (w *world) readdressByHand() {
 	for _, m := range w.members {
-		if in := w.whole(m.key, w.alive); in != nil && (w.unrecorded(m) || w.happened["lost journal"]+w.happened["full disk"]+w.happened["long full disk"] > 0) {
+		if in := w.whole(m.key, w.alive); in != nil && (w.wiped || w.toldOf(m.key+" is at "+in.PrivateIP) || w.toldOf("and not as "+in.PrivateIP)) {
 			w.hosts[m.key] = in.PrivateIP
 		}
 	}
@@ -219,6 +228,11 @@ func (w *world) readdressByHand() {
 		w.allocation, w.starved, w.silenced = ownAllocation, map[string]bool{}, false
 		w.owed.Settings = nil
 	}
+}
+
+func (w *world) toldOf(words string) bool {
+	e := w.events[len(w.events)-1]
+	return e.Outcome != journal.Halted && strings.Contains(fmt.Sprint(e.Message, e.Situation, e.Findings), words)
 }
 
 // checkQuorum holds, at the moment when a node that votes is taken out, that the cluster goes on without it.

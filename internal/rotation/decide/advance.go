@@ -261,8 +261,10 @@ func (a Attached) apply(s *State) {
 }
 
 func (a Addressed) apply(s *State) {
-	node := &moveOf(s, a.Member).Node
-	node.Addresses = slice.Distinct(append(slices.Clip(node.Addresses), a.Address))
+	if InBatch(s.Batch(), a.Member) {
+		node := &moveOf(s, a.Member).Node
+		node.Addresses = slice.Distinct(append(slices.Clip(node.Addresses), a.Address))
+	}
 }
 
 func (raised Raised) apply(s *State) {

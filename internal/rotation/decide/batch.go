@@ -25,7 +25,7 @@ func NewBatch(f config.Fleet, s State, o Observed, members []inventory.Member, t
 		Moves: slice.Map(members, func(m inventory.Member) journal.Move {
 			return journal.Move{
 				Key: m.Key, Address: m.Address, FromAMI: m.Instance.AMI, ToAMI: RotationAMI(s.Record, m),
-				Original: m.Instance.ID, OriginalIP: m.Instance.PrivateIP, Volumes: m.Attachments, Node: nodeOf(o.Clusters, m),
+				Original: m.Instance.ID, OriginalIP: m.Instance.PrivateIP, Volumes: m.Attachments, Node: nodeOf(o.Clusters, m.Key),
 				Targets: slice.Filter(targets[m.Instance.ID], func(t inventory.Target) bool { return !t.Draining }),
 			}
 		}),

@@ -36,8 +36,8 @@ func AboutTheBatch(b *journal.Batch, problems Problems) bool {
 // Where nothing is left to try, a halt would only block the commands that can help.
 func Tolerated(s State, o Observed) bool {
 	r, b, problems := s.Record, s.Batch(), *o.Health
-	if !s.Request.IgnoreHealth && slices.ContainsFunc(Arriving(b, o.Fleet), func(m BatchMember) bool { return misaddressed(o.Clusters, m) }) {
-		return false // only the batch knows the former address
+	if !s.Request.IgnoreHealth && slices.ContainsFunc(Misaddressed(o.Clusters), func(key string) bool { return InBatch(b, key) }) {
+		return false // a resume can still tell the cluster
 	}
 	backOnTarget := r.Rollback && b.Undo != "" && b.Moves[0].FromAMI == r.Target
 	return s.Mending() || backOnTarget || (b.Undo != "" || s.Request.IgnoreHealth) && !AboutTheBatch(b, problems)

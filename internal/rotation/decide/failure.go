@@ -167,7 +167,7 @@ func undoHelps(f config.Fleet, r *journal.Rotation, o Observed, x Failure, probl
 
 // mayUndo asks the gate about an undo that has not begun.
 func mayUndo(f config.Fleet, s State, o Observed) (err error) {
-	if err := reversible(f, s, raisedIn(s.Batch())); err != nil {
+	if err := reversible(f, s, o, nil); err != nil {
 		return err
 	}
 	if err := launchable(f, s, o, Relaunched(s.Batch(), o.Fleet)); err != nil {

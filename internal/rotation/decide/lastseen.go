@@ -65,15 +65,16 @@ func Settled(s State) journal.LastSeen {
 	return seen
 }
 
-// seenMembers keeps the ages of images that were known before.
+// seenMembers keeps the ages of images and the addresses that were known before.
 func seenMembers(s State, o Observed, stranded map[string]bool) []journal.SeenMember {
 	before := slice.Index(s.LastSeen.Members, func(m journal.SeenMember) string { return m.AMI })
+	same := slice.Index(s.LastSeen.Members, func(m journal.SeenMember) string { return m.Key })
 	return slice.Map(o.Fleet.Members, func(m inventory.Member) journal.SeenMember {
 		ami := m.Instance.AMI
 		return journal.SeenMember{
 			Key: m.Key, Address: m.Address, InstanceID: m.Instance.ID, AMI: ami,
 			AMICreated: cmp.Or(o.Images[ami].Created, before[ami].AMICreated), Behind: Behind(s.Record, m) || stranded[m.Key],
-			VolumeIDs: inventory.VolumeIDs(m.Attachments),
+			VolumeIDs: inventory.VolumeIDs(m.Attachments), Addresses: addressesOf(o.Clusters, m.Key, same[m.Key].Addresses),
 		}
 	})
 }

@@ -16,13 +16,18 @@ import (
 // The gate's rules about the cluster, and the findings that foresee them.
 
 // hooked reports whether before_stop may be why the leaving instances do not serve.
-func (g Going) hooked(s State) bool { return g.Batch.Hooked && !s.HookSpent && !g.Batch.OutAlready }
+func (g Going) hooked(s State, o Observed) bool {
+	return g.Batch.Hooked && !s.HookSpent && !g.Batch.OutAlready && slices.ContainsFunc(g.Leaving, func(m BatchMember) bool {
+		failsACheck := slices.ContainsFunc(g.Problems[m.Key].Fails, func(name string) bool { return !isGroup(g.Batch, name) })
+		return failsACheck || o.Clusters.Places[m.Key].Reply == cluster.Refused
+	})
+}
 
 // Missed returns the leaving members whose servers are not known to have failed by themselves.
 func (g Going) Missed(s State, o Observed) []string {
 	return slice.Filter(slice.Map(g.Serving(o.Fleet), func(m BatchMember) string { return m.Key }), func(key string) bool {
 		_, failed := o.Clusters.Problem(key)
-		return !g.Problems[key].Signal.own() && (!failed || g.hooked(s))
+		return !g.Problems[key].Signal.own() && (!failed || g.hooked(s, o))
 	})
 }
 
@@ -37,7 +42,16 @@ func cannotSpare(f config.Fleet, s State, o Observed, g Going) string {
 			return fmt.Sprintf("%s may not go, as nothing is known of its cluster: %s", key, problem)
 		}
 	}
-	return objection(f, o, members, g.hooked(s))
+	if why := objection(f, o, members, g.hooked(s, o)); why != "" || g.hooked(s, o) || !o.Clusters.Can.HandOver {
+		return why
+	}
+	for _, part := range o.Clusters.Parts(members) {
+		// Whoever has accepted that a quorum fails has no use for an heir.
+		if leader, heirs, leads := part.Succession(); leads && len(heirs) == 0 && len(part.Short()) == 0 {
+			return fmt.Sprintf("%s may not go: %s leads, and no other node is fit to take over", plain.List(part.Members), leader.Name)
+		}
+	}
+	return ""
 }
 
 // objection says why some members' clusters cannot spare them. Once a hook has stopped their servers, only quorums count.
@@ -60,19 +74,28 @@ func objection(f config.Fleet, o Observed, members []string, hooked bool) string
 
 // fitTogether reports whether the quorums could do without some members at once.
 func fitTogether(o Observed, members []inventory.Member) bool {
-	return slice.All(o.Clusters.Parts(keysOf(members)), func(p cluster.Part) bool { return len(p.Members) == 1 || len(p.Short()) == 0 })
+	unknown := slices.ContainsFunc(members, func(m inventory.Member) bool { return o.Clusters.Places[m.Key].Reply == cluster.Unclear })
+	return !unknown && slice.All(o.Clusters.Parts(keysOf(members)), func(p cluster.Part) bool { return len(p.Members) == 1 || len(p.Short()) == 0 })
 }
 
 // AsksGates returns the members about which the gates of the settings have a say.
 func (g Going) AsksGates(f config.Fleet, s State, o Observed) []Subject {
-	if len(f.Health.Gates) == 0 || s.Request.IgnoreHealth || g.hooked(s) || g.OutAlready(o.Fleet) {
+	if len(f.Health.Gates) == 0 || s.Request.IgnoreHealth || g.hooked(s, o) || g.OutAlready(o.Fleet) {
 		return nil
 	}
 	serving := slice.Index(g.Serving(o.Fleet), func(m BatchMember) string { return m.Key })
 	return slice.Filter(g.Subjects(f, s.Record, o.Fleet), func(s Subject) bool { return serving[s.Member].Key != "" })
 }
 
-func gateIsShut(_ config.Fleet, _ State, _ Observed, g Going) string { return g.Shut }
+func gateIsShut(_ config.Fleet, _ State, _ Observed, g Going) string {
+	return g.Shut + plain.When(g.Shut != "" && g.Batch.Hooked, "; if before_stop is why, add a check that fails once it has stopped the service")
+}
+
+func unapproved(f config.Fleet, s State, o Observed, g Going) string {
+	leaders := slice.Filter(g.Missed(s, o), o.Clusters.Leads)
+	return plain.When(s.Batch() != nil && len(leaders) > 0 && AwaitsApproval(f, s.Record),
+		plain.List(leaders)+" has become the leader since its batch began, and the leader's turn needs approval")
+}
 
 func stillLeads(f config.Fleet, s State, o Observed, g Going) string {
 	if all := Handovers(f, s, o, g.Missed(s, o)); g.Stops && len(all) > 0 {
@@ -115,13 +138,7 @@ func AccessFindings(f config.Fleet, s State, o Observed) (found []guard.Finding)
 func QuorumFindings(f config.Fleet, s State, o Observed, moving []inventory.Member, whole guard.Plan) (found []guard.Finding) {
 	for _, m := range moving {
 		if _, n, _ := o.Clusters.Find(m.Key); n.Anchor != "" && slices.Contains(n.Hosts, m.Instance.PrivateIP) {
-			if c, planned := whole.Find(m.Address); planned && c.After.PrivateIP != m.Instance.PrivateIP && len(c.After.Interfaces) == 0 {
-				found = append(found, guard.Finding{
-					Name: guard.AddressChanges, Address: m.Address,
-					Cause: fmt.Sprintf("its cluster knows member %s as %s, and could not be told of the new instance's address: %s", m.Key, m.Instance.PrivateIP, n.Anchor),
-					Fix:   "Have the cluster know it by a name that follows it, or give the instance a fixed private_ip",
-				})
-			}
+			found = append(found, addressChanges(m, whole, n.Anchor)...)
 		}
 		for _, part := range o.Clusters.Parts([]string{m.Key}) {
 			if tight := slice.Filter(part.Short(), cluster.Quorum.Tight); len(tight) > 0 {
@@ -134,6 +151,29 @@ func QuorumFindings(f config.Fleet, s State, o Observed, moving []inventory.Memb
 		found = append(found, guard.Finding{Name: guard.ClusterUnhealthy, Cause: why, Fix: "Let the cluster recover, or repair it; it may have members outside this fleet"})
 	}
 	return found
+}
+
+func addressChanges(m inventory.Member, whole guard.Plan, why string) []guard.Finding {
+	if c, planned := whole.Find(m.Address); !planned || c.After.PrivateIP == m.Instance.PrivateIP || len(c.After.Interfaces) > 0 {
+		return nil
+	}
+	return []guard.Finding{{
+		Name: guard.AddressChanges, Address: m.Address,
+		Cause: fmt.Sprintf("its cluster knows member %s as %s, and could not be told of the new instance's address: %s", m.Key, m.Instance.PrivateIP, why),
+		Fix:   "Have the cluster know it by a name that follows it, or give the instance its present address as private_ip",
+	}}
+}
+
+// AddressWarnings is for a run that ignores health, and so may move members while their cluster can record nothing.
+func AddressWarnings(s State, o Observed, moving []inventory.Member, whole guard.Plan) (found []guard.Finding) {
+	for _, m := range moving {
+		c, _, _ := o.Clusters.Find(m.Key)
+		broken := c.ID == "" || slices.ContainsFunc(c.Quorums, func(q cluster.Quorum) bool { return len(q.Ready) < q.Needs })
+		if s.Request.IgnoreHealth && broken && o.Clusters.Can.Readdress && slices.Contains(o.Clusters.Places[m.Key].Addresses, m.Instance.PrivateIP) {
+			found = append(found, addressChanges(m, whole, "it has no quorum or cannot be asked, and may not find its members again")...)
+		}
+	}
+	return slice.Map(found, func(f guard.Finding) guard.Finding { f.Warning = true; return f })
 }
 
 func neverSpared(f config.Fleet, fleet inventory.Fleet, key, lack string) guard.Finding {

@@ -57,16 +57,12 @@ func (a *admission) openRollback() error {
 		a.learn(drafted{rollback})
 	}
 
-	r, needed, raised := a.s.Record, map[string]string{}, raisedIn(a.s.Batch())
+	r, needed, raised := a.s.Record, map[string]string{}, raisedBy(entries, last.Target)
 	for _, m := range Due(f, r, o.Fleet) {
 		needed[m.Key] = r.From[m.Key]
 	}
-	for _, e := range entries {
-		for _, m := range slice.Filter(e.Rotated, func(m journal.Rotated) bool { return m.Raised != "" && m.ToAMI == r.Target && needed[m.Key] != "" }) {
-			raised[m.Key] = m.Raised
-		}
-	}
-	if err := reversible(f, a.s, raised); err != nil {
+	maps.DeleteFunc(raised, func(key, _ string) bool { return needed[key] == "" })
+	if err := reversible(f, a.s, o, raised); err != nil {
 		return err
 	}
 	maps.Copy(needed, Relaunched(r.Batch, o.Fleet))
@@ -129,30 +125,6 @@ func lastMove(history []journal.Entry) (last journal.Entry, origins map[string]s
 	return last, origins
 }
 
-func raisedIn(b *journal.Batch) Raised {
-	raised := Raised{}
-	if b != nil {
-		for _, m := range slice.Filter(b.Moves, func(m journal.Move) bool { return m.Node.Raised != "" }) {
-			raised[m.Key] = m.Node.Raised
-		}
-	}
-	return raised
-}
-
-// reversible refuses to take members back to a program that would not start on their data.
-func reversible(f config.Fleet, s State, raised Raised) error {
-	keys := sortedKeys(raised)
-	if len(keys) == 0 {
-		return nil
-	}
-	return Refusal{{
-		Name:  guard.RollbackImpossible,
-		Cause: fmt.Sprintf("the service's version has risen %s on %s, and the older one does not start on data that the newer has opened", raised[keys[0]], plain.List(keys)),
-		Fix: fmt.Sprintf("Go forward: repair the member and run `rotate resume %[1]s`, or end an open rotation with `rotate cancel %[1]s` "+
-			"and move to a better image, with its id for ID: `rotate now %[1]s --ami ID`; name each member that is sick with --member", f.Name) + notRejected(s),
-	}}
-}
-
 // launchable refuses a rollback to images that are gone. Terraform would find
 // that out only after it has destroyed the member.
 func launchable(f config.Fleet, s State, o Observed, amis map[string]string) error {
@@ -174,10 +146,11 @@ func launchable(f config.Fleet, s State, o Observed, amis map[string]string) err
 	return Refusal{{
 		Name:  guard.RollbackImpossible,
 		Cause: fmt.Sprintf("%s ran %s, which can no longer be launched", plain.List(keys), plain.List(slice.Distinct(slice.Map(keys, func(key string) string { return amis[key] })))),
-		Fix:   fmt.Sprintf(fix, f.Name) + notRejected(s),
+		Fix:   fmt.Sprintf(fix, f.Name) + notRejected(s, o),
 	}}
 }
 
-func notRejected(s State) string {
-	return plain.When(!s.Rejected && !s.Confirmed, ". This has not rejected "+s.Record.Target+": list it in image.deny, or a tick goes on with it")
+func notRejected(s State, o Observed) string {
+	before, _ := o.rejected() // a rollback's admission has looked them up
+	return plain.When(!s.Rejected && !s.Confirmed && !slices.Contains(before, s.Record.Target), ". This has not rejected "+s.Record.Target+": list it in image.deny, or a tick goes on with it")
 }

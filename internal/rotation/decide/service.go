@@ -1,12 +1,8 @@
 package decide
 
 import (
-	"cmp"
-	"fmt"
 	"maps"
 	"slices"
-
-	"github.com/hashicorp/go-version"
 
 	"github.com/rotatord/rotatord/internal/cluster"
 	"github.com/rotatord/rotatord/internal/config"
@@ -37,44 +33,57 @@ func Company(f config.Fleet, s State, fleet inventory.Fleet, subjects []Subject)
 }
 
 // Surveyed returns a subject as a survey is told of it.
-func (s Subject) Surveyed() cluster.Instance {
-	return cluster.Instance{
-		Member: s.Member, Address: s.Instance.PrivateIP, Seat: cluster.Seat{Cluster: s.Node.Cluster, Node: s.Node.ID},
+func (s Subject) Surveyed(seen journal.LastSeen) cluster.Instance {
+	in := cluster.Instance{
+		Member: s.Member, Address: s.Instance.PrivateIP, Seat: cluster.Seat{Cluster: s.Node.Cluster, Node: s.Node.ID}, Addresses: s.Node.Addresses,
 		Up: !s.Idle && AttachmentProblem(s.Instance, s.VolumeIDs) == "",
 	}
+	if i := slices.IndexFunc(seen.Members, func(m journal.SeenMember) bool { return m.Key == s.Member }); i >= 0 {
+		in.Addresses = slices.Concat(in.Addresses, seen.Members[i].Addresses)
+	}
+	return in
+}
+
+// addressesOf returns those that a member's cluster may know it by. They outlast
+// a batch in what was last seen, for a mend, a cancel or a cluster that is down.
+func addressesOf(v cluster.Survey, key string, before []string) []string {
+	p, surveyed := v.Places[key]
+	switch _, n, seated := v.Find(key); {
+	case !surveyed:
+		return before
+	case !v.Can.Readdress:
+		return nil
+	case seated && v.Former(key) == "":
+		return p.Among(n.Hosts)
+	}
+	// A cluster that is about to be told of the present one may not get to say that it was.
+	return slice.Distinct(slice.Filter(slices.Concat(p.Addresses, []string{p.Address}), func(address string) bool { return address != "" }))
 }
 
 // nodeOf records who a member is in its cluster, since an instance on which nothing starts cannot say so.
-func nodeOf(v cluster.Survey, m inventory.Member) journal.Node {
-	c, n, seated := v.Find(m.Key)
-	if !seated {
-		return journal.Node{}
+func nodeOf(v cluster.Survey, key string) journal.Node {
+	node := journal.Node{Addresses: addressesOf(v, key, nil)}
+	if c, n, seated := v.Find(key); seated {
+		node.Cluster, node.ID, node.Version = c.ID, n.ID, plain.When(c.OneWay, n.Version)
 	}
-	return journal.Node{Cluster: c.ID, ID: n.ID, Version: plain.When(c.OneWay, n.Version), Addresses: []string{m.Instance.PrivateIP}}
-}
-
-// FormerAddress returns an address that a member has given up, and by which its cluster still knows it.
-func FormerAddress(v cluster.Survey, s Subject) string {
-	_, n, _ := v.Find(s.Member)
-	i := slices.IndexFunc(n.Hosts, func(host string) bool { return host != s.Instance.PrivateIP && slices.Contains(s.Node.Addresses, host) })
-	if i < 0 || !v.Can.Readdress || !v.Places[s.Member].Up {
-		return ""
-	}
-	return n.Hosts[i]
+	return node
 }
 
 // misaddressed reports whether a member's cluster may still know it by a former address.
-func misaddressed(v cluster.Survey, m BatchMember) bool {
-	c, _, _ := v.Find(m.Key)
-	moved := slices.ContainsFunc(m.Node.Addresses, func(address string) bool { return address != m.Instance.PrivateIP })
-	return FormerAddress(v, m.Subject()) != "" || v.Can.Readdress && moved && c.ID == "" && v.Places[m.Key].Reply != cluster.Refused
+func misaddressed(v cluster.Survey, key string) bool {
+	c, _, _ := v.Find(key)
+	p := v.Places[key]
+	moved := slices.ContainsFunc(p.Addresses, func(address string) bool { return address != p.Address })
+	return v.Former(key) != "" || v.Can.Readdress && moved && c.ID == "" && p.Reply != cluster.Refused
+}
+
+// Misaddressed returns the members of which that is so.
+func Misaddressed(v cluster.Survey) []string {
+	return slice.Filter(slices.Sorted(maps.Keys(v.Places)), func(key string) bool { return v.Places[key].Up && misaddressed(v, key) })
 }
 
 // nodeProblem says what the service has against a member, and whether its server is known to have failed.
 func nodeProblem(v cluster.Survey, s Subject) (text string, failed bool) {
-	if former := FormerAddress(v, s); former != "" && v.Places[s.Member].Reply != cluster.Refused {
-		return "its cluster still knows it as " + former, false
-	}
 	text, failed = v.Problem(s.Member)
 	// A server that has come up as another node may lack nothing but its data.
 	return text, failed && (s.Node.ID == "" || v.Places[s.Member].Seat.Node == s.Node.ID)
@@ -102,23 +111,6 @@ func Unfinished(f config.Fleet, b *journal.Batch, v cluster.Survey, problems Pro
 		}
 	}
 	return problems
-}
-
-// RaisedVersions returns the members of a batch whose data a newer program has just been seen to open.
-func RaisedVersions(b *journal.Batch, v cluster.Survey) Raised {
-	raised := Raised{}
-	if b == nil {
-		return raised
-	}
-	for _, m := range b.Moves {
-		_, n, _ := v.Find(m.Key)
-		was, wasErr := version.NewVersion(m.Node.Version)
-		is, isErr := version.NewVersion(n.Version)
-		if cmp.Or(wasErr, isErr) == nil && is.GreaterThan(was) && m.Node.Raised == "" {
-			raised[m.Key] = fmt.Sprintf("from %s to %s", m.Node.Version, n.Version)
-		}
-	}
-	return raised
 }
 
 // Handover is a leader that has to give way, and the node to ask to take over.
@@ -151,7 +143,7 @@ func AwaitsApproval(f config.Fleet, r *journal.Rotation) bool {
 // Owes reports whether a run that has ended has preparations to take back, and may do so.
 func (s State) Owes() bool {
 	forbidden := s.Failure != nil && (s.Failure.Kind == Killed || s.Failure.Kind == Declined)
-	return !s.Restored && !forbidden && (len(s.Preparations.Settings) > 0 || s.Preparations.Hook != nil)
+	return !s.Restored && !forbidden && s.Preparations.Any()
 }
 
 // opensHook reports whether before_rotation has yet to run, or after_rotation to be promised.

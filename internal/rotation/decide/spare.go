@@ -23,9 +23,11 @@ type Rule string
 const (
 	ImageGone    Rule = "image"
 	NoSuccessor  Rule = "new instance"
+	DataIsNewer  Rule = "version"
 	CannotSpare  Rule = "cluster"
 	OthersAreOut Rule = "others"
 	GateIsShut   Rule = "gates"
+	Unapproved   Rule = "approval"
 	StillLeads   Rule = "leader"
 )
 
@@ -58,9 +60,11 @@ var rules = []struct {
 }{
 	{ImageGone, imageGone},
 	{NoSuccessor, noSuccessor},
+	{DataIsNewer, dataIsNewer},
 	{CannotSpare, cannotSpare},
 	{OthersAreOut, othersAreOut},
 	{GateIsShut, gateIsShut},
+	{Unapproved, unapproved},
 	{StillLeads, stillLeads}, // last, as no leader should give way in vain
 }
 

@@ -23,6 +23,8 @@ type Survey struct {
 	// Last is what a rollback would take back, and Origins where it would take each member.
 	Last    journal.Entry
 	Origins map[string]string
+	// Raised has the members whose data would refuse those.
+	Raised Raised
 	// LostJournal says why nothing records a batch that may be in flight.
 	LostJournal string
 }
@@ -78,6 +80,7 @@ func TakeSurvey(f config.Fleet, s State, o Observed) (v Survey, err error) {
 			return v, err
 		}
 		v.Last, v.Origins = lastMove(history.Entries)
+		v.Raised = raisedBy(history.Entries, v.Last.Target)
 	}
 	err = o.needImages(slices.Concat(
 		slice.Map(v.Everyone, func(m inventory.Member) string { return m.Instance.AMI }), []string{o.Values.New, v.Last.Previous},

@@ -30,6 +30,9 @@ func (r Run) EndedEvent(situation []string) event.Event {
 	case end.Outcome == journal.Reverted:
 		r.tellOfLeftovers(&e)
 	}
+	if r.Changed {
+		e.Situation = append(e.Situation, r.misaddressed()...)
+	}
 	if decide.Overridable(r.State, r.Seen) {
 		// It is never the next command: pasted blindly, it takes a second member down.
 		e.Situation = append(e.Situation, "if the service is down anyway, or can lose another member, `rotate rollback` goes on regardless when it is given --ignore-health")
@@ -53,6 +56,14 @@ func (r Run) EndedEvent(situation []string) event.Event {
 	return e
 }
 
+func (r Run) misaddressed() []string {
+	return slice.Map(decide.Misaddressed(r.Seen.Clusters), func(key string) string {
+		p := r.Seen.Clusters.Places[key]
+		former := slice.Filter(slice.Distinct(p.Addresses), func(address string) bool { return address != p.Address })
+		return fmt.Sprintf("%s is at %s, and its cluster may still know it as %s; unless a resume is to follow, tell the cluster by hand", key, p.Address, plain.List(former))
+	})
+}
+
 // tellOfRejection says what follows from the image that a batch has failed on.
 func (r Run) tellOfRejection(e *event.Event) {
 	target := r.Record.Target
@@ -65,7 +76,7 @@ func (r Run) tellOfRejection(e *event.Event) {
 	moved := slices.ContainsFunc(r.Record.Rotated, func(m journal.Rotated) bool { return m.ToAMI == target })
 	impossible := slices.ContainsFunc(e.Findings, func(f guard.Finding) bool { return f.Name == guard.RollbackImpossible })
 	switch {
-	case impossible:
+	case impossible, slices.ContainsFunc(r.Record.Rotated, func(m journal.Rotated) bool { return m.Raised != "" }):
 		e.Next = "rotatord status " + r.Fleet.Name
 	case moved && r.Closed, r.Batch() != nil && r.Batch().Undo == "":
 		e.Next = decide.Rollback.Command(r.Fleet.Name)

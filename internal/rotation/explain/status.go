@@ -75,8 +75,9 @@ func (r Run) problems(v decide.Survey) (all []string) {
 			all = append(all, r.Fleet.Service.Kind+": "+c.Trouble)
 		}
 	}
-	if r.Batch() == nil && len(r.Preparations.Settings) > 0 {
-		all = append(all, "a cluster is still prepared for a stop, until a run can give it its settings back")
+	// A run is about to take its preparations back, and a rotation that moves has use for them.
+	if !r.Admitted && (!r.Opened || r.Record.Hold != nil) {
+		all = append(all, r.owed()...)
 	}
 	// Each function words a member's problem, and members with the same words share a sentence.
 	for _, problem := range []func(decide.MemberStatus) string{
@@ -87,6 +88,9 @@ func (r Run) problems(v decide.Survey) (all []string) {
 		func(m decide.MemberStatus) string {
 			_, rejected := v.Rejection(m.AMI.ID)
 			return plain.When(m.OnRejected, "on "+m.AMI.ID+", which "+cmp.Or(plain.When(rejected, "was rejected"), "is listed in image.deny"))
+		},
+		func(m decide.MemberStatus) string {
+			return plain.When(m.OnRejected && v.Raised[m.Key] != "", "past a rollback, as the service's version has risen "+v.Raised[m.Key]+": publish a better image")
 		},
 		func(m decide.MemberStatus) string {
 			return plain.When(m.Lacks != "", "without the patches of "+m.Lacks+", which was rejected, until a newer image is published")
@@ -103,6 +107,16 @@ func (r Run) problems(v decide.Survey) (all []string) {
 			keys := decide.KeysWhere(affected, func(m decide.MemberStatus) bool { return problem(m) == words })
 			all = append(all, fmt.Sprintf("%s %s %s", plain.List(keys), cmp.Or(plain.When(len(keys) == 1, "is"), "are"), words))
 		}
+	}
+	return all
+}
+
+func (r Run) owed() (all []string) {
+	if len(r.Preparations.Settings) > 0 {
+		all = append(all, "a cluster is still prepared for a stop, until a run can give it its settings back")
+	}
+	if r.Preparations.Hook != nil {
+		all = append(all, "after_rotation has yet to succeed, and the next run calls it")
 	}
 	return all
 }
@@ -148,6 +162,7 @@ func (r Run) offRejected(v decide.Survey, members []decide.MemberStatus) string 
 	unstages := r.stagesRejected(v) && r.Seen.Values.New == v.Last.Target && usable(v.Last.Previous) && v.Last.Outcome == journal.Cancelled
 	switch {
 	case len(members) == 0 && !unstages:
+	case slices.ContainsFunc(members, func(m decide.MemberStatus) bool { return v.Raised[m.Key] != "" }): // only a newer image helps
 	case slice.All(members, func(m decide.MemberStatus) bool { return m.AMI.ID == v.Last.Target && usable(v.Origins[m.Key]) }):
 		return decide.Rollback.Command(r.Fleet.Name)
 	case ami != "":

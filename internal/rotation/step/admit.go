@@ -140,6 +140,9 @@ func idle(ctx context.Context, t *turn) error {
 }
 
 func survey(ctx context.Context, t *turn) (decide.Survey, error) {
+	if err := surveyService(ctx, t); err != nil {
+		return decide.Survey{}, err
+	}
 	v, err := ask(ctx, t, func(o decide.Observed) (decide.Survey, error) { return decide.TakeSurvey(t.Fleet, t.s, o) })
 	t.learn(decide.Lacking(len(v.Everyone) > len(t.seen.Fleet.Members)))
 	return v, err

@@ -31,7 +31,7 @@ func lookAt(ctx context.Context, t *turn, subjects []decide.Subject) (map[string
 	}
 	t.seen.Clusters = t.Service.Survey(ctx, slice.Map(subjects, func(s decide.Subject) cluster.Instance {
 		s.Instance = live[s.Instance.ID]
-		return s.Surveyed()
+		return s.Surveyed(t.s.LastSeen)
 	}))
 	if raised := decide.RaisedVersions(t.batch(), t.seen.Clusters); len(raised) > 0 {
 		if t.learn(raised); t.s.Changed {
@@ -44,11 +44,8 @@ func lookAt(ctx context.Context, t *turn, subjects []decide.Subject) (map[string
 // handOver has each leader among some members give way.
 func handOver(ctx context.Context, t *turn, members []string) error {
 	for _, h := range decide.Handovers(t.Fleet, t.s, t.seen, members) {
-		if decide.AwaitsApproval(t.Fleet, t.s.Record) {
-			return persistent(fmt.Errorf("%s has become the leader since its batch began, and the leader's turn needs approval", h.Leader.Name))
-		}
 		if err := t.Service.HandOver(ctx, h.Cluster, h.Leader, h.Heir); err != nil {
-			return fault{decide.Passing, fmt.Errorf("%s did not hand over to %s: %w", h.Leader.Name, h.Heir.Name, err)}
+			return fmt.Errorf("the handover to %s failed, so move the lead by hand if this lasts: %w", h.Heir.Name, err)
 		}
 	}
 	return nil
@@ -57,39 +54,37 @@ func handOver(ctx context.Context, t *turn, members []string) error {
 // introduce tells the clusters of members' new addresses before after_attach, which
 // may wait for a server that cannot join without that. If it fails, the wait for health does it.
 func introduce(ctx context.Context, t *turn, members []decide.BatchMember) {
-	subjects := slice.Map(members, decide.BatchMember.Subject)
-	err := surveyService(ctx, t, subjects...)
+	err := surveyService(ctx, t, slice.Map(members, decide.BatchMember.Subject)...)
 	if err == nil {
-		err = readdress(ctx, t, subjects)
+		err = readdress(ctx, t)
 	}
 	if err != nil && ctx.Err() == nil {
 		t.warn(err.Error())
 	}
 }
 
-func readdress(ctx context.Context, t *turn, subjects []decide.Subject) (all error) {
-	for _, s := range subjects {
-		former, address := decide.FormerAddress(t.seen.Clusters, s), s.Instance.PrivateIP
-		if former == "" {
-			continue
-		}
+// readdress is for earlier batches' members too, of which a cluster that was down could not be told.
+func readdress(ctx context.Context, t *turn) (all error) {
+	v := t.seen.Clusters
+	for _, key := range slice.Filter(decide.Misaddressed(v), func(key string) bool { return v.Former(key) != "" }) {
+		former, address := v.Former(key), v.Places[key].Address
 		// An undo has to know every address that the cluster may have been given.
-		if t.learn(decide.Addressed{Member: s.Member, Address: address}); t.Step != decide.StepRescue {
+		if t.learn(decide.Addressed{Member: key, Address: address}); t.Step != decide.StepRescue {
 			if err := save(ctx, t); err != nil {
 				return err
 			}
 		}
-		c, node, _ := t.seen.Clusters.Find(s.Member)
+		c, node, _ := v.Find(key)
 		if err := t.Service.Readdress(ctx, c, node, former, address); err != nil {
-			all = errors.Join(all, fmt.Errorf("telling the cluster that %s has moved from %s to %s: %w", s.Member, former, address, err))
+			all = errors.Join(all, fmt.Errorf("telling the cluster that %s has moved from %s to %s: %w", key, former, address, err))
 		}
 	}
 	return all
 }
 
 // welcome does what the last survey shows that a batch's clusters need before its members can catch up.
-func welcome(ctx context.Context, t *turn, batch []decide.Subject) error {
-	if err := readdress(ctx, t, batch); err != nil || !decide.Joined(t.seen.Clusters, decide.BatchKeys(t.batch())) {
+func welcome(ctx context.Context, t *turn) error {
+	if err := readdress(ctx, t); err != nil || !decide.Joined(t.seen.Clusters, decide.BatchKeys(t.batch())) {
 		return err
 	}
 	return restoreSettings(ctx, t)

@@ -180,10 +180,19 @@ func askGate(ctx context.Context, t *turn, g decide.Going, passes int, timeout t
 		switch blocked = decide.Spare(t.Fleet, t.s, t.seen, g); {
 		case blocked == nil:
 			return "", nil
+		case blocked.Rule == decide.Unapproved:
+			return "", persistent(blocked) // the next run waits for it
+		case blocked.Rule == decide.StillLeads && t.s.Request.IgnoreHealth:
+			if err := handOver(ctx, t, g.Missed(t.s, t.seen)); err != nil {
+				t.warnOf("--ignore-health: "+blocked.Reason, err)
+			}
+			blocked = nil
+			return "", nil
 		case blocked.Rule == decide.StillLeads && handovers < mostHandovers:
 			handovers++
 			if err := handOver(ctx, t, g.Missed(t.s, t.seen)); err != nil {
-				return "", err
+				override := plain.When(t.goesBack(), "; a rollback with --ignore-health would stop it regardless")
+				return "", fault{decide.Passing, fmt.Errorf("%w: %w%s", blocked, err, override)}
 			}
 			return "the cluster to settle under its new leader", nil
 		case !blocked.Rule.AboutHealth():

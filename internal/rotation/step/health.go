@@ -125,7 +125,7 @@ func examineBatch(ctx context.Context, t *turn, batch []decide.Subject, verdict 
 	}
 	all, err := examine(ctx, t, subjects, verdict)
 	if err == nil && t.Service != nil && t.Step == decide.StepHealth {
-		all = decide.Unfinished(t.Fleet, t.batch(), t.seen.Clusters, all, welcome(ctx, t, batch))
+		all = decide.Unfinished(t.Fleet, t.batch(), t.seen.Clusters, all, welcome(ctx, t))
 	}
 	if verdict {
 		t.seen.Health, _ = kept(all, err)

@@ -214,7 +214,8 @@ func unfit(ctx context.Context, t *turn, moving, everyone []inventory.Member, pl
 	missing := t.Probes.Missing()
 	if r.Rollback {
 		// A rollback is how sick members get well.
-		return slice.Filter(missing, func(f guard.Finding) bool { return decide.RollbackNeeds(t.s, f) }), nil
+		missing = slice.Filter(missing, func(f guard.Finding) bool { return decide.RollbackNeeds(t.s, f) })
+		return append(missing, decide.AddressWarnings(t.s, t.seen, moving, whole)...), nil
 	}
 	if found := append(missing, decide.DownFindings(t.Fleet, t.s, slice.Filter(everyone, decide.IsBroken))...); len(found) > 0 {
 		return found, nil

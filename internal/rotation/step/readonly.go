@@ -117,9 +117,6 @@ func (w *World) Status(ctx context.Context) (explain.Status, error) {
 	if err != nil {
 		return explain.Status{}, err
 	}
-	if err := surveyService(ctx, t); err != nil {
-		return explain.Status{}, err
-	}
 	v, err := survey(ctx, t)
 	return t.run().Status(v, t.Terraform.CommandLine), err
 }
