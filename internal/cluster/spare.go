@@ -1,10 +1,12 @@
 package cluster
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
 
+	"github.com/rotatord/rotatord/internal/plain"
 	"github.com/rotatord/rotatord/internal/slice"
 )
 
@@ -53,4 +55,20 @@ func (p Part) Succession() (leader Node, heirs []Node, leads bool) {
 		return Node{}, nil, false
 	}
 	return p.Going[i], slice.Filter(p.Nodes, func(n Node) bool { return n.Heir && n.State == Serving && !p.goes(n.ID) }), true
+}
+
+// Unready names, in brackets, a node that stays and does not count for a quorum, and says why.
+func (s Survey) Unready(p Part, q Quorum) string {
+	for _, n := range p.Nodes {
+		if !slices.Contains(q.Nodes, n.ID) || slices.Contains(q.Ready, n.ID) || p.goes(n.ID) {
+			continue
+		}
+		for member, place := range s.Places {
+			if problem, _ := s.Problem(member); place.Seat == (Seat{p.ID, n.ID}) {
+				n.Name, n.Problem = member, cmp.Or(problem, n.Problem)
+			}
+		}
+		return " (" + n.Name + plain.When(n.Problem != "", ": "+n.Problem) + ")"
+	}
+	return ""
 }

@@ -102,7 +102,7 @@ func TestABatchIsNoLargerThanTheClusterCanSpare(t *testing.T) {
 func TestAHoldIsInTheServicesTerms(t *testing.T) {
 	s := newStage(t, config.Replace, clustered)
 	s.once("write Stage", func() { s.instanceOf("c").sickUntil = s.now.Add(time.Hour) })
-	s.expect(now, journal.Halted, "b may not go: only 1 of the other 2 voters is healthy")
+	s.expect(now, journal.Halted, "b may not go: only 1 of the other 2 voters is healthy (c: check failed)")
 	equal(t, "stops", s.did("stop"), []string{})
 	s.wantRejected(0)
 }
@@ -110,7 +110,7 @@ func TestAHoldIsInTheServicesTerms(t *testing.T) {
 func TestAVoterOutsideTheFleetCounts(t *testing.T) {
 	s := newStage(t, config.Replace, sized(2), clustered, func(s *scenario) { s.outsider = true })
 	s.outsiderDown = true
-	s.wantRefused(guard.ClusterUnhealthy, "b may not go: only 1 of the other 2 voters is healthy")
+	s.wantRefused(guard.ClusterUnhealthy, "b may not go: only 1 of the other 2 voters is healthy (arbiter: it is cut off)")
 
 	s.outsiderDown = false
 	s.once("deregister", func() { s.outsiderDown = true })

@@ -79,6 +79,8 @@ func (w *world) nextRequest(e event.Event) rotation.Request {
 	switch {
 	case w.tampered != nil && w.journal != nil && w.batch() == nil && w.rand.IntN(2) == 0:
 		return rotation.Request{Verb: rotation.Cancel}
+	case w.tampered != nil && e.Outcome == journal.Reverted: // the edit was just what rotatord went on to want
+		w.tampered = nil
 	case w.tampered != nil && (stuck || w.journal == nil):
 		w.local, w.remote, w.tampered = *w.tampered, *w.tampered, nil
 	}
@@ -149,6 +151,9 @@ func (w *world) repair(e event.Event) {
 			w.vanish(in)
 		}
 		in.halted = in.halted && !strings.Contains(said, "check failed") && !w.warnedOf("check failed") && !w.warnedOf("no such program")
+	}
+	if strings.Contains(said, "(b: ") && len(w.rollout.Skip) > 0 && w.batch() == nil {
+		w.mendWhatIsDown() // skipped, it still has a vote
 	}
 	for _, advice := range e.Situation {
 		if _, command, ok := strings.Cut(advice, "`terraform apply "); ok {

@@ -34,7 +34,7 @@ type oracle struct {
 	faultsInRun []string
 	announced   []string          // the members that rotatord says it is working on
 	baking      string            // what it says of a bake that it is waiting for now
-	bakeEnds    map[string]string // what it first said of each instance's bake
+	bakeEnds    map[string]string // what it first said of the bake of some instances
 
 	paused, wantsBack            bool      // what a person has asked for
 	askedAt                      time.Time // and when
@@ -87,7 +87,7 @@ func (w *world) hear(e event.Event) {
 		if w.bakeEnds == nil {
 			w.bakeEnds = map[string]string{}
 		}
-		id := e.Members[0].NewInstance
+		id := fmt.Sprint(slice.Map(e.Members, func(m journal.Rotated) string { return m.NewInstance }))
 		if w.bakeEnds[id] = cmp.Or(w.bakeEnds[id], w.baking); w.bakeEnds[id] != w.baking {
 			w.breach("a bake began again: " + w.baking)
 		}

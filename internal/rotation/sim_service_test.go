@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -45,6 +46,7 @@ type database struct {
 	allocation   string
 	away         map[string]time.Time // when each node was last seen absent
 	starved      map[string]bool      // it has been away since the cluster was prepared
+	surveyed     map[string]bool      // the addresses that some run has left in the store
 	outsiderDown bool
 	lockedOut    bool
 	silenced     bool // by before_rotation
@@ -59,6 +61,7 @@ const ownAllocation, preparedAllocation = "the user's", "primaries"
 
 func (w *world) formCluster() {
 	w.hosts, w.away, w.starved, w.allocation = map[string]string{}, map[string]time.Time{}, map[string]bool{}, ownAllocation
+	w.surveyed = map[string]bool{}
 	for _, m := range w.members {
 		w.hosts[m.key] = w.instanceOf(m.key).PrivateIP
 	}
@@ -217,10 +220,11 @@ func (w *world) RotationHook(ctx context.Context, point config.HookPoint, run de
 	})
 }
 
-// readdressByHand is the operator's part where rotatord asks for it, or has lost its whole store.
+// readdressByHand is the operator's part where rotatord asks for it, has lost its whole store, has never seen the
+// member at its former address, or did not move it.
 func (w *world) readdressByHand() {
 	for _, m := range w.members {
-		if in := w.whole(m.key, w.alive); in != nil && (w.wiped || w.toldOf(m.key+" is at "+in.PrivateIP) || w.toldOf("and not as "+in.PrivateIP)) {
+		if in := w.whole(m.key, w.alive); in != nil && (w.wiped || slices.Contains(w.harmed, m.key) && !w.surveyed[w.hosts[m.key]] || w.happened["colleague moved a member"] > 0 || w.toldOf(m.key+" is at "+in.PrivateIP) || w.toldOf("and not as "+in.PrivateIP)) {
 			w.hosts[m.key] = in.PrivateIP
 		}
 	}
@@ -262,6 +266,9 @@ func (w *world) checkQuorum(key string) {
 
 // checkTakenBack holds that a run which ends by itself leaves nothing prepared, or says so.
 func (w *world) checkTakenBack(e event.Event) {
+	for _, m := range w.note.Members {
+		maps.Copy(w.surveyed, slice.Set(m.Addresses))
+	}
 	said := strings.Join(e.Situation, "\n")
 	if !w.wiped && (w.allocation != ownAllocation && !strings.Contains(said, "still be prepared") || w.silenced && !strings.Contains(said, "after_rotation again")) {
 		w.breach("a preparation was not taken back, and the cluster is left prepared")

@@ -258,12 +258,8 @@ func (a Attached) apply(s *State) {
 	m := moveOf(s, a.Member.Key)
 	m.Joined = a.Member.Instance.ID
 	once(&m.Attached, a.At)
-}
-
-func (a Addressed) apply(s *State) {
-	if InBatch(s.Batch(), a.Member) {
-		node := &moveOf(s, a.Member).Node
-		node.Addresses = slice.Distinct(append(slices.Clip(node.Addresses), a.Address))
+	if len(m.Node.Addresses) > 0 { // an undo has to know every address that the cluster may have been given
+		m.Node.Addresses = slice.Distinct(append(slices.Clip(m.Node.Addresses), a.Member.Instance.PrivateIP))
 	}
 }
 

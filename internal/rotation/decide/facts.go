@@ -154,8 +154,6 @@ type (
 		Member BatchMember
 		At     time.Time
 	}
-	// Addressed is an address that a member's cluster is about to be given.
-	Addressed struct{ Member, Address string }
 	// Raised says, by member, how the version of its service has risen.
 	Raised map[string]string
 	// Reinstated lists the originals that serve again.

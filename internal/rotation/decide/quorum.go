@@ -63,7 +63,7 @@ func objection(f config.Fleet, o Observed, members []string, hooked bool) string
 		}
 		accepted := slice.All(part.Members, func(key string) bool { return neverSpared(f, o.Fleet, key, "").Accepted })
 		if short := slice.Filter(part.Short(), func(q cluster.Quorum) bool { return !q.Tight() || !accepted }); len(short) > 0 {
-			why = part.Lack(short[0]) + plain.When(why != "", ", and "+why)
+			why = part.Lack(short[0]) + o.Clusters.Unready(part, short[0]) + plain.When(why != "", ", and "+why)
 		}
 		if why != "" {
 			return fmt.Sprintf("%s may not go: %s", plain.List(part.Members), why)

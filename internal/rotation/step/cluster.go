@@ -68,9 +68,8 @@ func readdress(ctx context.Context, t *turn) (all error) {
 	v := t.seen.Clusters
 	for _, key := range slice.Filter(decide.Misaddressed(v), func(key string) bool { return v.Former(key) != "" }) {
 		former, address := v.Former(key), v.Places[key].Address
-		// An undo has to know every address that the cluster may have been given.
-		if t.learn(decide.Addressed{Member: key, Address: address}); t.Step != decide.StepRescue {
-			if err := save(ctx, t); err != nil {
+		if t.Step != decide.StepRescue {
+			if err := save(ctx, t); err != nil { // with the new address, which an undo would have to replace
 				return err
 			}
 		}

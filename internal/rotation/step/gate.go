@@ -163,6 +163,8 @@ func askGate(ctx context.Context, t *turn, g decide.Going, passes int, timeout t
 			if g.Problems, err = examine(ctx, t, g.Subjects(t.Fleet, t.s.Record, t.seen.Fleet), true); err != nil {
 				return "", err
 			}
+			// A neighbour that was brought back by hand may lack nothing else. If this fails, its problem says so.
+			_ = readdress(ctx, t)
 		}
 		g.Shut = shutGate(ctx, t, g)
 		if amis := g.Launches(); len(amis) > 0 {
