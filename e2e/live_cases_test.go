@@ -12,6 +12,7 @@ import (
 	"github.com/rotatord/rotatord/internal/event"
 	"github.com/rotatord/rotatord/internal/lab/boot"
 	"github.com/rotatord/rotatord/internal/lab/proxy"
+	"github.com/rotatord/rotatord/internal/rotation/decide"
 	"github.com/rotatord/rotatord/internal/slice"
 )
 
@@ -28,6 +29,9 @@ func (f *liveFleet) rotatesWhole() {
 	f.wantRotated(ami)
 	f.wantMostDown(1)
 	f.wantNoLeaderStopped()
+	if c, rebalances := f.servers.Cluster.(interface{ Balanced() bool }); rebalances && !c.Balanced() {
+		f.t.Error("some member has not got its share of the work again")
+	}
 	for _, old := range f.created {
 		if f.member(boot.Key(old)).PrivateIP == old.PrivateIP {
 			f.t.Errorf("%s kept its address, so the cluster had no new one to learn", old.Name)
@@ -78,10 +82,7 @@ func (f *liveFleet) wantLeaderLastInPlan() {
 	if want = append(want, member{leader, true, f.handsOver}); !slices.Equal(order, want) {
 		f.t.Errorf("the plan's order is %+v, want %+v", order, want)
 	}
-	leads := slice.Filter(strings.Split(table.Stdout, "\n"), func(line string) bool { return strings.Contains(line, "leads") })
-	if len(leads) != 1 || !strings.Contains(leads[0], f.member(leader).ID) {
-		f.t.Errorf("the plan says who leads in %q, want it on the line of %s", leads, leader)
-	}
+	table.wantOutput(leader + " leads")
 	equal(f.t, "whether the plan shows a handover", strings.Contains(table.Stdout, "hands over"), f.handsOver)
 }
 
@@ -93,7 +94,7 @@ func (f *liveFleet) followers(leader string) []string {
 func handedOver(run outcome) (keys []string) {
 	for line := range strings.Lines(run.Stdout) {
 		var e event.Event
-		if noError(run.t, json.Unmarshal([]byte(line), &e)); e.Kind == event.Waiting && e.Step == "handover" {
+		if noError(run.t, json.Unmarshal([]byte(line), &e)); e.Kind == event.StepStarted && e.Step == decide.StepHandOver {
 			keys = append(keys, e.Members[0].Key)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/rotatord/rotatord/internal/lab/live"
 	"github.com/rotatord/rotatord/internal/service/etcd/etcdtest"
+	"github.com/rotatord/rotatord/internal/service/kafka/kafkatest"
 	"github.com/rotatord/rotatord/internal/service/mongodb/mongodbtest"
 	"github.com/rotatord/rotatord/internal/service/opensearch/opensearchtest"
 	"github.com/rotatord/rotatord/internal/service/patroni/patronitest"
@@ -37,6 +38,9 @@ func TestLiveMongoDB(t *testing.T) {
 func TestLiveOpenSearch(t *testing.T) {
 	liveService{open: live.ServiceOf(opensearchtest.Open), prepares: true}.test(t)
 }
+
+// The brokers are kfake's.
+func TestLiveKafka(t *testing.T) { liveService{open: live.ServiceOf(kafkatest.Open)}.test(t) }
 
 // test takes one fleet through every case. Each can run alone, and none after one that has failed.
 func (s liveService) test(t *testing.T) {
