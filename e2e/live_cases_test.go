@@ -53,7 +53,7 @@ func (f *liveFleet) wantRolesInStatus() {
 	f.t.Log(table.wantOutput("ROLE", "LAG").Output)
 	equal(f.t, "the number of members in status", len(shown.Members), len(f.created))
 	for _, m := range shown.Members {
-		if table.wantOutput(m.Role); m.Role == "" || f.lags && m.Key != leader && m.Lag == "" {
+		if table.wantOutput(m.Role); m.Role == "" || m.Key != leader && m.Lag == "" {
 			f.t.Errorf("while %s leads, status shows %s with the role %q and the lag %q", leader, m.Key, m.Role, m.Lag)
 		}
 	}

@@ -18,21 +18,20 @@ type liveService struct {
 	open      live.Service
 	handsOver bool
 	prepares  bool // its settings differ while a member is away
-	lags      bool // its followers have a lag to show
 }
 
-var etcd = liveService{open: live.ServiceOf(etcdtest.Open), handsOver: true, lags: true}
+var etcd = liveService{open: live.ServiceOf(etcdtest.Open), handsOver: true}
 
 func TestLiveEtcd(t *testing.T) { etcd.test(t) }
 
 func TestLiveReplaceEtcd(t *testing.T) { newLiveFleet(t, etcd, "replace").rotatesWhole() }
 
 func TestLivePatroni(t *testing.T) {
-	liveService{open: live.ServiceOf(patronitest.Open), handsOver: true, lags: true}.test(t)
+	liveService{open: live.ServiceOf(patronitest.Open), handsOver: true}.test(t)
 }
 
 func TestLiveMongoDB(t *testing.T) {
-	liveService{open: live.ServiceOf(mongodbtest.Open), handsOver: true, lags: true}.test(t)
+	liveService{open: live.ServiceOf(mongodbtest.Open), handsOver: true}.test(t)
 }
 
 func TestLiveOpenSearch(t *testing.T) {

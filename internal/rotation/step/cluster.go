@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/rotatord/rotatord/internal/cluster"
 	"github.com/rotatord/rotatord/internal/inventory"
@@ -64,9 +65,9 @@ func introduce(ctx context.Context, t *turn, members []decide.BatchMember) {
 }
 
 // readdress is for earlier batches' members too, of which a cluster that was down could not be told.
-func readdress(ctx context.Context, t *turn) (all error) {
+func readdress(ctx context.Context, t *turn, leaving ...string) (all error) {
 	v := t.seen.Clusters
-	for _, key := range slice.Filter(decide.Misaddressed(v), func(key string) bool { return v.Former(key) != "" }) {
+	for _, key := range slice.Filter(decide.Misaddressed(v), func(key string) bool { return v.Former(key) != "" && !slices.Contains(leaving, key) }) {
 		former, address := v.Former(key), v.Places[key].Address
 		if t.Step != decide.StepRescue {
 			if err := save(ctx, t); err != nil { // with the new address, which an undo would have to replace

@@ -164,7 +164,7 @@ func askGate(ctx context.Context, t *turn, g decide.Going, passes int, timeout t
 				return "", err
 			}
 			// A neighbour that was brought back by hand may lack nothing else. If this fails, its problem says so.
-			_ = readdress(ctx, t)
+			_ = readdress(ctx, t, decide.BatchKeys(g.Batch)...)
 		}
 		g.Shut = shutGate(ctx, t, g)
 		if amis := g.Launches(); len(amis) > 0 {

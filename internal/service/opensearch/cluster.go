@@ -76,7 +76,7 @@ func (v view) node(id string, own witness, initializing int) cluster.Node {
 		n.State, n.Lag = cluster.CatchingUp, plain.Count(initializing, "shard")
 		n.Problem = "it is still recovering " + n.Lag
 	default:
-		n.State = cluster.Serving
+		n.State, n.Lag = cluster.Serving, "0 shards"
 	}
 	return n
 }
