@@ -79,7 +79,7 @@ func (w *world) nextRequest(e event.Event) rotation.Request {
 	switch {
 	case w.tampered != nil && w.journal != nil && w.batch() == nil && w.rand.IntN(2) == 0:
 		return rotation.Request{Verb: rotation.Cancel}
-	case w.tampered != nil && e.Outcome == journal.Reverted: // the edit was just what rotatord went on to want
+	case w.tampered != nil && e.Outcome == journal.Reverted && w.wouldReplace() == "": // the edit was just what rotatord went on to want
 		w.tampered = nil
 	case w.tampered != nil && (stuck || w.journal == nil):
 		w.local, w.remote, w.tampered = *w.tampered, *w.tampered, nil

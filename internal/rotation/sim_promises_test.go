@@ -150,7 +150,9 @@ func (w *world) checkTermination(in *instance) {
 	}
 	w.checkLicence(in)
 	parked, successor := w.state[inventory.ParkedAddress("db", key)], w.instance(w.state[member{key: key}.address()].instance)
-	if w.actor == "" && parked.instance == in.ID && (!w.req.IgnoreHealth || !w.programGone) && !slices.Contains(w.hooksRun[min(len(w.hooksRun), successor.hooksBefore):], "after_healthy "+key) {
+	// A way back does not wait for a hook that cannot run, but it does for checks that cannot.
+	hookExcused := w.programGone && (w.req.IgnoreHealth || w.noChecks && w.journal.Rollback)
+	if w.actor == "" && parked.instance == in.ID && !hookExcused && !slices.Contains(w.hooksRun[min(len(w.hooksRun), successor.hooksBefore):], "after_healthy "+key) {
 		w.breach("the original " + in.ID + " was terminated before its new instance was healthy")
 	}
 }

@@ -225,6 +225,9 @@ func (w *world) RotationHook(ctx context.Context, point config.HookPoint, run de
 func (w *world) readdressByHand() {
 	for _, m := range w.members {
 		if in := w.whole(m.key, w.alive); in != nil && (w.wiped || slices.Contains(w.harmed, m.key) && !w.surveyed[w.hosts[m.key]] || w.happened["colleague moved a member"] > 0 || w.toldOf(m.key+" is at "+in.PrivateIP) || w.toldOf("and not as "+in.PrivateIP)) {
+			if w.hosts[m.key] != in.PrivateIP {
+				w.log("by hand: readdress %s %s", m.key, in.PrivateIP)
+			}
 			w.hosts[m.key] = in.PrivateIP
 		}
 	}

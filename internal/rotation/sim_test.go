@@ -176,7 +176,7 @@ func TestSimulation(t *testing.T) {
 
 // Only a soak reaches these, each by a rare run of faults. A change of the generator makes them ordinary seeds.
 func TestRareSeeds(t *testing.T) {
-	for _, seed := range []uint64{5522, 9008, 17199, 17561, 18614, 19421, 21123, 26130, 40673, 68264, 79860, 80665, 87311} {
+	for _, seed := range []uint64{466, 5522, 7544, 9008, 16376, 17199, 17561, 18614, 19421, 21123, 26130, 28155, 40673, 68264, 79860, 80665, 87311} {
 		w := newWorld(seed, generate(seed))
 		if w.operate(); w.broken != nil {
 			t.Errorf("seed %d: %s", seed, w.failure())

@@ -32,8 +32,17 @@ func Company(f config.Fleet, s State, fleet inventory.Fleet, subjects []Subject)
 	return all
 }
 
-// Surveyed returns a subject as a survey is told of it.
-func (s Subject) Surveyed(seen journal.LastSeen) cluster.Instance {
+// Rival returns the original of a member that has no volume to show which of its instances counts, such as an arbiter.
+func (s Subject) Rival() string {
+	return plain.When(len(s.VolumeIDs) == 0 && s.OldInstanceID != s.Instance.ID, s.OldInstanceID)
+}
+
+// Surveyed returns a subject as a survey is told of it. A rival is the member for as long as it runs.
+func (s Subject) Surveyed(live map[string]inventory.Instance, seen journal.LastSeen) cluster.Instance {
+	rival := live[s.Rival()]
+	if s.Instance = live[s.Instance.ID]; rival.Power == inventory.Running {
+		s.Instance = rival
+	}
 	in := cluster.Instance{
 		Member: s.Member, Address: s.Instance.PrivateIP, Seat: cluster.Seat{Cluster: s.Node.Cluster, Node: s.Node.ID}, Addresses: s.Node.Addresses,
 		Up: !s.Idle && AttachmentProblem(s.Instance, s.VolumeIDs) == "",

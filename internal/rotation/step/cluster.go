@@ -23,17 +23,16 @@ func surveyService(ctx context.Context, t *turn, subjects ...decide.Subject) err
 
 // lookAt returns some subjects' instances as they are now, and surveys the service through the same look.
 func lookAt(ctx context.Context, t *turn, subjects []decide.Subject) (map[string]inventory.Instance, error) {
+	var rivals []string
 	if t.Service != nil {
 		subjects = decide.Company(t.Fleet, t.s, t.seen.Fleet, subjects)
+		rivals = slice.Map(subjects, decide.Subject.Rival)
 	}
-	live, err := describe(ctx, t, slice.Map(subjects, func(s decide.Subject) string { return s.Instance.ID }))
+	live, err := describe(ctx, t, append(slice.Map(subjects, func(s decide.Subject) string { return s.Instance.ID }), rivals...))
 	if err != nil || t.Service == nil {
 		return live, err
 	}
-	t.seen.Clusters = t.Service.Survey(ctx, slice.Map(subjects, func(s decide.Subject) cluster.Instance {
-		s.Instance = live[s.Instance.ID]
-		return s.Surveyed(t.s.LastSeen)
-	}))
+	t.seen.Clusters = t.Service.Survey(ctx, slice.Map(subjects, func(s decide.Subject) cluster.Instance { return s.Surveyed(live, t.s.LastSeen) }))
 	if raised := decide.RaisedVersions(t.batch(), t.seen.Clusters); len(raised) > 0 {
 		if t.learn(raised); t.s.Changed {
 			return live, save(ctx, t) // the server may not be there to tell the next run
