@@ -16,7 +16,7 @@ import (
 	"github.com/rotatord/rotatord/internal/service/mongodb/mongodbtest"
 )
 
-func TestLiveReplicaSet(t *testing.T) {
+func TestLiveMongoDB(t *testing.T) {
 	ctx, set := t.Context(), server.NewTrio(t, mongodbtest.Open)
 	d := New(driver.Access{Port: mongodbtest.Port, Timeout: 20 * time.Second})
 	await := func(try func() error) {

@@ -16,7 +16,7 @@ import (
 	"github.com/rotatord/rotatord/internal/service/opensearch/opensearchtest"
 )
 
-func TestLiveTheManagerIsReplaced(t *testing.T) {
+func TestLiveOpenSearch(t *testing.T) {
 	ctx, trio := t.Context(), server.NewTrio(t, opensearchtest.Open)
 	d := New(driver.Access{Port: 9200, Timeout: time.Minute})
 	peers := func() (up []driver.Peer) {
