@@ -103,6 +103,9 @@ func TestAHoldIsInTheServicesTerms(t *testing.T) {
 	s := newStage(t, config.Replace, clustered)
 	s.once("write Stage", func() { s.instanceOf("c").sickUntil = s.now.Add(time.Hour) })
 	s.expect(now, journal.Halted, "b may not go: only 1 of the other 2 voters is healthy (c: check failed)")
+	equal(t, "whether the wait was announced", slices.ContainsFunc(s.events, func(e event.Event) bool {
+		return strings.HasPrefix(e.Message, "waiting for the gate to open: b may not go")
+	}), true)
 	equal(t, "stops", s.did("stop"), []string{})
 	s.wantRejected(0)
 }
@@ -288,6 +291,7 @@ func TestStatusShowsRoleLagAndTrouble(t *testing.T) {
 	equal(t, "members", slice.Map(status.Members, func(m rotation.MemberStatus) string { return m.Role + " " + m.Lag + " " + m.Trouble }),
 		[]string{"leader 0 ", "follower 7 it is behind", "follower 0 check failed"})
 	equal(t, "problems", status.Problems, []string{"c is not known to serve: check failed", "b is not known to serve: it is behind"})
+	equal(t, "the next command", status.Next, "rotatord check db")
 }
 
 var ignoringHealth = rotation.Request{Verb: rotation.Rollback, IgnoreHealth: true}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"slices"
 	"syscall"
@@ -104,6 +105,8 @@ func identify(ctx context.Context, d driver.Driver, in cluster.Instance) cluster
 		p.Reply, p.Cause = cluster.Refused, "no server listens at "+in.Address
 	case errors.Is(err, driver.ErrStranger):
 		p.Reply, p.Cause = cluster.Stranger, plain.Line(err.Error())
+	case errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET): // all that most servers say to the wrong protocol
+		p.Cause = plain.Line(err.Error()) + "; the server hung up, as it does if only one side uses TLS"
 	case err != nil:
 		p.Cause = plain.Line(err.Error())
 	case in.Seat.Cluster != "" && peer.Cluster != in.Seat.Cluster:

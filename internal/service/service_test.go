@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"os"
 	"path/filepath"
@@ -29,6 +30,8 @@ func (d sixth) Identify(_ context.Context, address string) (driver.Peer, error) 
 		return driver.Peer{}, errors.New("wrong password")
 	case of == "refused":
 		return driver.Peer{}, fmt.Errorf("dial: %w", syscall.ECONNREFUSED)
+	case of == "curt":
+		return driver.Peer{}, io.EOF
 	case of == "stranger":
 		return driver.Peer{}, driver.ErrStranger
 	default:
@@ -61,14 +64,14 @@ func TestASurveySortsAFleetIntoClusters(t *testing.T) {
 	empty.Seat = cluster.Seat{Cluster: "x", Node: "3"}
 	v := clientOf(config.Service{}).Survey(t.Context(), []cluster.Instance{
 		up("a", "x/1"), up("b", "y/1"), up("c", "x/2"), up("dead", "refused"), up("alone", "stranger"), up("denied", "broken/1"), up("nowhere", ""),
-		empty, {Member: "stopped", Address: "x/4"},
+		up("plain", "curt"), empty, {Member: "stopped", Address: "x/4"},
 	})
 
 	var got []string
 	for _, part := range v.Parts(slices.Sorted(maps.Keys(v.Places))) {
 		got = append(got, fmt.Sprint(part.ID, len(part.Peers), part.Members))
 	}
-	for _, member := range []string{"dead", "alone", "denied", "nowhere", "empty"} {
+	for _, member := range []string{"dead", "alone", "denied", "nowhere", "plain", "empty"} {
 		problem, failed := v.Problem(member)
 		got = append(got, fmt.Sprint(problem, " ", failed))
 	}
@@ -78,6 +81,7 @@ func TestASurveySortsAFleetIntoClusters(t *testing.T) {
 		"it is not a member of a cluster false",
 		`not\nallowed false`,
 		"its instance has no private address false",
+		"EOF; the server hung up, as it does if only one side uses TLS false",
 		"it answers for cluster z and not for x; has it started without its data? false",
 	}
 	if diff := cmp.Diff(want, got); diff != "" || v.Can != (cluster.Abilities{}) {

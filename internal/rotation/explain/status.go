@@ -146,6 +146,8 @@ func (r Run) mostUrgent(v decide.Survey, terraform func(args ...string) string) 
 		return decide.Request{Verb: decide.Now, Members: down}.Command(fleet)
 	case tainted >= 0:
 		return terraform("untaint", members[tainted].Address)
+	case slices.ContainsFunc(members, func(m decide.MemberStatus) bool { return m.Trouble != "" }):
+		return "rotatord check " + fleet // a rotation would be refused, and this has the fix
 	case slices.ContainsFunc(v.Everyone, func(m inventory.Member) bool {
 		return decide.Behind(r.Record, m) && !slices.Contains(r.Fleet.Rollout.Skip, m.Key)
 	}):

@@ -199,8 +199,10 @@ func askGate(ctx context.Context, t *turn, g decide.Going, passes int, timeout t
 			return "the cluster to settle under its new leader", nil
 		case !blocked.Rule.AboutHealth():
 			return "", needsPerson(fmt.Errorf("the batch was not stopped, as %w", blocked))
+		case blocked.Rule == decide.OthersAreOut: // its reason is a list of members
+			return blocked.Reason, nil
 		}
-		return blocked.Reason, nil
+		return "the gate to open: " + blocked.Reason, nil
 	})
 	if err != nil {
 		return false, nil, err
