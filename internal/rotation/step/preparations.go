@@ -68,8 +68,9 @@ func prepareCluster(ctx context.Context, t *turn, c cluster.Cluster) error {
 		if err != nil {
 			return fmt.Errorf("reading the cluster's settings: %w", err)
 		}
-		p := journal.Preparations{Settings: map[string]string{c.ID: settings}, Hook: t.s.Preparations.Hook}
+		p := journal.Preparations{Settings: map[string]string{}, Hook: t.s.Preparations.Hook}
 		maps.Copy(p.Settings, t.s.Preparations.Settings)
+		p.Settings[c.ID] = settings
 		if err := savePreparations(ctx, t, p); err != nil {
 			return err
 		}
