@@ -41,9 +41,9 @@ func TestAGreenCluster(t *testing.T) {
 	want := cluster.Cluster{
 		ID: "lab", OneWay: true,
 		Nodes: []cluster.Node{
-			{ID: "A", Name: "a", Hosts: []string{"127.45.255.4"}, Role: "elected manager, data", Version: "3.5.0", Leader: true, State: cluster.Serving},
-			{ID: "B", Name: "b", Hosts: []string{"127.45.255.5"}, Role: "manager-eligible, data", Version: "3.5.0", State: cluster.Serving},
-			{ID: "C", Name: "c", Hosts: []string{"127.45.255.6"}, Role: "manager-eligible, data", Version: "3.5.0", State: cluster.Serving},
+			{ID: "A", Name: "a", Hosts: []string{"127.45.255.4"}, Role: "elected manager, data", Version: "3.5.0", Leader: true, State: cluster.Serving, Lag: "0 shards"},
+			{ID: "B", Name: "b", Hosts: []string{"127.45.255.5"}, Role: "manager-eligible, data", Version: "3.5.0", State: cluster.Serving, Lag: "0 shards"},
+			{ID: "C", Name: "c", Hosts: []string{"127.45.255.6"}, Role: "manager-eligible, data", Version: "3.5.0", State: cluster.Serving, Lag: "0 shards"},
 		},
 		Quorums: []cluster.Quorum{
 			{One: "voting manager", Many: "voting managers", Are: "in the cluster", Nodes: voters, Ready: voters, Needs: 2},
