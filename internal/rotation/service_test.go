@@ -12,6 +12,7 @@ import (
 	"github.com/rotatord/rotatord/internal/event"
 	"github.com/rotatord/rotatord/internal/guard"
 	"github.com/rotatord/rotatord/internal/journal"
+	"github.com/rotatord/rotatord/internal/plain"
 	"github.com/rotatord/rotatord/internal/rotation"
 	"github.com/rotatord/rotatord/internal/slice"
 )
@@ -58,7 +59,7 @@ func (s stage) plannedOrder() string {
 			}
 			return m.Key
 		}), "+")
-	}), " ")
+	}), " ") + plain.When(p.Shrunk, " (shrunk)")
 }
 
 func TestTheLeaderGoesLastAndHandsOverFirst(t *testing.T) {
@@ -95,7 +96,7 @@ func TestALeaderThatWillNotGiveWayIsNotStopped(t *testing.T) {
 
 func TestABatchIsNoLargerThanTheClusterCanSpare(t *testing.T) {
 	s := newStage(t, config.Replace, sized(7), clustered, func(s *scenario) { s.rollout.BatchSize.N = 7 })
-	equal(t, "order", s.plannedOrder(), "b c+d+e f+g a!")
+	equal(t, "order", s.plannedOrder(), "b c+d+e f+g a! (shrunk)")
 	s.expect(now, journal.Finished)
 }
 

@@ -137,7 +137,7 @@ func TestGolden(t *testing.T) {
 		"plan-service": func(p *Printer) {
 			a, b := planned("a"), planned("b")
 			a.Role, a.Leads, a.HandsOver, b.Role = "leader", true, true, "follower"
-			p.Plan(rotation.Preview{Fleet: "db", Strategy: "surge", Target: newImage, Batches: [][]rotation.PlannedMember{{b}, {a}}})
+			p.Plan(rotation.Preview{Fleet: "db", Strategy: "surge", Target: newImage, Batches: [][]rotation.PlannedMember{{b}, {a}}, Shrunk: true})
 		},
 		"status-service": func(p *Printer) {
 			s := sampleStatus()

@@ -129,6 +129,9 @@ func (pg *page) batches(plan rotation.Preview) {
 	}
 	pg.blank()
 	pg.table(headings, rows)
+	if plan.Shrunk {
+		pg.prose(line{pad(2)}, plain, "Batches are smaller than the settings ask, so that the cluster can spare each.")
+	}
 	if len(leaders) > 0 {
 		pg.prose(line{pad(2)}, plain, strings.Join(leaders, " ")+" The order follows the lead, if that moves.")
 	}

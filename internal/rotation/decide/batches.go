@@ -81,6 +81,16 @@ func turnOf(f config.Fleet, s State, o Observed, key string) turn {
 // Partition divides the members that are left into batches, none larger than its clusters can
 // spare. The order depends on nothing but its arguments, so a preview and a resumed run agree on it.
 func Partition(f config.Fleet, s State, o Observed) [][]inventory.Member {
+	return partition(f, s, o, func(members []inventory.Member) bool { return fitTogether(o, members) })
+}
+
+// Shrunk reports whether some batch is smaller than the settings ask, for its clusters' sake.
+func Shrunk(f config.Fleet, s State, o Observed) bool {
+	asked := partition(f, s, o, func([]inventory.Member) bool { return true })
+	return !slices.EqualFunc(asked, Partition(f, s, o), func(a, b []inventory.Member) bool { return len(a) == len(b) })
+}
+
+func partition(f config.Fleet, s State, o Observed, fit func([]inventory.Member) bool) [][]inventory.Member {
 	r := s.Record
 	members := Due(f, r, o.Fleet)
 	if len(r.Only) > 0 {
@@ -120,7 +130,7 @@ func Partition(f config.Fleet, s State, o Observed) [][]inventory.Member {
 			size = f.Rollout.Canary
 		}
 		n := 1
-		for n < min(size, len(members)) && groupOf(members[n]) == groupOf(members[0]) && fitTogether(o, members[:n+1]) {
+		for n < min(size, len(members)) && groupOf(members[n]) == groupOf(members[0]) && fit(members[:n+1]) {
 			n++
 		}
 		batches, members = append(batches, members[:n:n]), members[n:]

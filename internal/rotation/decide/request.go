@@ -59,6 +59,8 @@ type Preview struct {
 	// Mend says that the one batch brings back members that are down.
 	Mend    bool              `json:"mend,omitempty"`
 	Batches [][]PlannedMember `json:"batches"`
+	// Shrunk says that the clusters cannot spare as many members at once as the settings ask.
+	Shrunk bool `json:"shrunk,omitempty"`
 	// Left lists the members that are behind, and that this run would leave so.
 	Left []string `json:"left,omitempty"`
 	// Out lists the members that are out of service, if the run would ignore that.

@@ -59,6 +59,7 @@ func (r Run) Preview(foreseen decide.Foreseen, findings []guard.Finding) decide.
 			}
 		}))
 	}
+	p.Shrunk = rot.Ending == nil && !p.Mend && decide.Shrunk(r.Fleet, r.State, r.Seen)
 	planned := slice.Set(slice.Map(slices.Concat(p.Batches...), func(m decide.PlannedMember) string { return m.Key }))
 	for _, m := range r.Seen.Fleet.Members {
 		if decide.Behind(rot, m) && !planned[m.Key] && !p.Mend {
