@@ -53,7 +53,7 @@ var mutants = []struct{ name, file, was, is, caught string }{
 	{"a request is overwritten", "decide/pending.go", "if now.Serial != s.Found.Serial {", "if false {", "a pause was erased"},
 
 	{"no look at the quorum", "decide/spare.go", "{CannotSpare, cannotSpare},", "", "the quorum is lost"},
-	{"a batch is as large as the settings say", "decide/batches.go", " && fit(members[:n+1])", "", "does not come to rest"},
+	{"a batch is as large as the settings say", "decide/batches.go", " && fitTogether(o, members[:n+1])", "", "does not come to rest"},
 	{"no last look at who leads", "step/gate.go", "Leaving: leaving, Stops: true}", "Leaving: leaving}", "while it leads"},
 	{"a cluster is not told of a new address", "step/cluster.go", `return v.Former(key) != ""`, "return false", "does not come to rest"},
 	{"an undo forgets the address in between", "decide/advance.go", "if len(m.Node.Addresses) > 0 {", "if false {", "does not come to rest"},

@@ -97,6 +97,11 @@ func TestALeaderThatWillNotGiveWayIsNotStopped(t *testing.T) {
 func TestABatchIsNoLargerThanTheClusterCanSpare(t *testing.T) {
 	s := newStage(t, config.Replace, sized(7), clustered, func(s *scenario) { s.rollout.BatchSize.N = 7 })
 	equal(t, "order", s.plannedOrder(), "b c+d+e f+g a! (shrunk)")
+	canary, err := s.engine().Preview(t.Context(), rotation.Request{Verb: rotation.Now, Batches: new(1)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	equal(t, "whether a plan of the canary alone is shrunk", canary.Shrunk, false)
 	s.expect(now, journal.Finished)
 }
 

@@ -81,16 +81,18 @@ func turnOf(f config.Fleet, s State, o Observed, key string) turn {
 // Partition divides the members that are left into batches, none larger than its clusters can
 // spare. The order depends on nothing but its arguments, so a preview and a resumed run agree on it.
 func Partition(f config.Fleet, s State, o Observed) [][]inventory.Member {
-	return partition(f, s, o, func(members []inventory.Member) bool { return fitTogether(o, members) })
+	return slice.Map(Upcoming(f, s, o), func(b UpcomingBatch) []inventory.Member { return b.Members })
 }
 
-// Shrunk reports whether some batch is smaller than the settings ask, for its clusters' sake.
-func Shrunk(f config.Fleet, s State, o Observed) bool {
-	asked := partition(f, s, o, func([]inventory.Member) bool { return true })
-	return !slices.EqualFunc(asked, Partition(f, s, o), func(a, b []inventory.Member) bool { return len(a) == len(b) })
+// UpcomingBatch is a batch that has yet to begin.
+type UpcomingBatch struct {
+	Members []inventory.Member
+	// Shrunk says that it would have one more member, if its clusters could spare that one too.
+	Shrunk bool
 }
 
-func partition(f config.Fleet, s State, o Observed, fit func([]inventory.Member) bool) [][]inventory.Member {
+// Upcoming is Partition, with what a preview tells of each batch.
+func Upcoming(f config.Fleet, s State, o Observed) []UpcomingBatch {
 	r := s.Record
 	members := Due(f, r, o.Fleet)
 	if len(r.Only) > 0 {
@@ -123,17 +125,19 @@ func partition(f config.Fleet, s State, o Observed, fit func([]inventory.Member)
 		return cmp.Or(cmp.Compare(x.turn, y.turn), cmp.Compare(x.zone, y.zone), cmp.Compare(x.ami, y.ami))
 	})
 
-	var batches [][]inventory.Member
+	var batches []UpcomingBatch
 	for len(members) > 0 {
 		size := f.Rollout.BatchSize.Of(len(o.Fleet.Members))
 		if first := r.Batches == 0 && r.Batch == nil && len(batches) == 0; first && !r.Rollback && f.Rollout.Canary > 0 {
 			size = f.Rollout.Canary
 		}
+		wants := func(n int) bool { return n < min(size, len(members)) && groupOf(members[n]) == groupOf(members[0]) }
 		n := 1
-		for n < min(size, len(members)) && groupOf(members[n]) == groupOf(members[0]) && fit(members[:n+1]) {
+		for wants(n) && fitTogether(o, members[:n+1]) {
 			n++
 		}
-		batches, members = append(batches, members[:n:n]), members[n:]
+		batches = append(batches, UpcomingBatch{Members: members[:n:n], Shrunk: wants(n)})
+		members = members[n:]
 	}
 	return batches
 }

@@ -46,11 +46,12 @@ func (r Run) Preview(foreseen decide.Foreseen, findings []guard.Finding) decide.
 			}
 		}))
 	}
-	for _, batch := range decide.Partition(r.Fleet, r.State, r.Seen) {
+	for _, batch := range decide.Upcoming(r.Fleet, r.State, r.Seen) {
 		if rot.Ending != nil || rot.Until != nil && rot.Batches+len(p.Batches) >= *rot.Until {
 			break
 		}
-		p.Batches = append(p.Batches, slice.Map(batch, func(m inventory.Member) decide.PlannedMember {
+		p.Shrunk = p.Shrunk || batch.Shrunk
+		p.Batches = append(p.Batches, slice.Map(batch.Members, func(m inventory.Member) decide.PlannedMember {
 			_, node, _ := r.Seen.Clusters.Find(m.Key)
 			return decide.PlannedMember{
 				Key: m.Key, InstanceID: m.Instance.ID, Zone: m.Instance.Zone,
@@ -59,7 +60,6 @@ func (r Run) Preview(foreseen decide.Foreseen, findings []guard.Finding) decide.
 			}
 		}))
 	}
-	p.Shrunk = rot.Ending == nil && !p.Mend && decide.Shrunk(r.Fleet, r.State, r.Seen)
 	planned := slice.Set(slice.Map(slices.Concat(p.Batches...), func(m decide.PlannedMember) string { return m.Key }))
 	for _, m := range r.Seen.Fleet.Members {
 		if decide.Behind(rot, m) && !planned[m.Key] && !p.Mend {
