@@ -16,7 +16,7 @@ import (
 	"github.com/aws/smithy-go"
 
 	"github.com/rotatord/rotatord/internal/dryrun"
-	"github.com/rotatord/rotatord/internal/rotation/port"
+	"github.com/rotatord/rotatord/internal/inventory"
 )
 
 var _ dryrun.Cloud = (*Client)(nil)
@@ -36,7 +36,7 @@ func (c *Client) DryRun(ctx context.Context, call dryrun.Call) (dryrun.Answer, e
 	case dryrun.Attach:
 		_, err = api.AttachVolume(ctx, &ec2.AttachVolumeInput{DryRun: dry, VolumeId: &v.VolumeID, InstanceId: &ids[0], Device: &v.Device})
 	case dryrun.Snapshot:
-		in := snapshotInput(port.SnapshotSet{Fleet: call.Fleet, Member: call.Member, Rotation: "dry-run"}, v)
+		in := snapshotInput(inventory.SnapshotSet{Fleet: call.Fleet, Member: call.Member, Rotation: "dry-run"}, v)
 		in.DryRun = dry
 		_, err = api.CreateSnapshot(ctx, in)
 	case dryrun.Launch:

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/rotatord/rotatord/internal/inventory"
-	"github.com/rotatord/rotatord/internal/rotation/port"
 )
 
 func reservation(instances string) string {
@@ -55,7 +54,7 @@ func TestNoIDsMakeNoCall(t *testing.T) {
 		_, targets := client.Targets(ctx, nil)
 		must(t, errors.Join(instances, instancesOf, volumes, images, impaired, snapshots, stores, targets,
 			client.Stop(ctx, none), client.Start(ctx, none), client.Terminate(ctx, none),
-			client.Snapshot(ctx, port.SnapshotSet{Fleet: "db"}, nil)))
+			client.Snapshot(ctx, inventory.SnapshotSet{Fleet: "db"}, nil)))
 	}
 	equal(t, "calls", len(fake.calls), 0)
 }

@@ -15,7 +15,6 @@ import (
 	"github.com/rotatord/rotatord/internal/clock"
 	"github.com/rotatord/rotatord/internal/inventory"
 	"github.com/rotatord/rotatord/internal/plain"
-	"github.com/rotatord/rotatord/internal/rotation/port"
 )
 
 const (
@@ -33,7 +32,7 @@ const (
 
 // Snapshot starts a snapshot of each volume that has none in this set yet. The
 // instance is stopped, so snapshots that are taken one by one agree with each other.
-func (c *Client) Snapshot(ctx context.Context, set port.SnapshotSet, volumes []inventory.Attachment) error {
+func (c *Client) Snapshot(ctx context.Context, set inventory.SnapshotSet, volumes []inventory.Attachment) error {
 	set.Member = label(set.Member)
 	missing, err := c.withoutSnapshot(ctx, set, volumes)
 	if err != nil {
@@ -52,7 +51,7 @@ func (c *Client) Snapshot(ctx context.Context, set port.SnapshotSet, volumes []i
 	return group.Wait()
 }
 
-func (c *Client) withoutSnapshot(ctx context.Context, set port.SnapshotSet, volumes []inventory.Attachment) ([]inventory.Attachment, error) {
+func (c *Client) withoutSnapshot(ctx context.Context, set inventory.SnapshotSet, volumes []inventory.Attachment) ([]inventory.Attachment, error) {
 	ids := make([]string, len(volumes))
 	for i, v := range volumes {
 		ids[i] = v.VolumeID
@@ -68,7 +67,7 @@ func (c *Client) withoutSnapshot(ctx context.Context, set port.SnapshotSet, volu
 	}), nil
 }
 
-func snapshotInput(set port.SnapshotSet, volume inventory.Attachment) *ec2.CreateSnapshotInput {
+func snapshotInput(set inventory.SnapshotSet, volume inventory.Attachment) *ec2.CreateSnapshotInput {
 	tag := func(key, value string) types.Tag { return types.Tag{Key: &key, Value: &value} }
 	name := label(strings.Join([]string{set.Fleet, set.Member, volume.Device}, " "))
 	return &ec2.CreateSnapshotInput{
@@ -84,7 +83,7 @@ func snapshotInput(set port.SnapshotSet, volume inventory.Attachment) *ec2.Creat
 	}
 }
 
-func (c *Client) snapshotVolume(ctx context.Context, set port.SnapshotSet, volume inventory.Attachment) error {
+func (c *Client) snapshotVolume(ctx context.Context, set inventory.SnapshotSet, volume inventory.Attachment) error {
 	in := snapshotInput(set, volume)
 	for try := 1; ; try++ {
 		_, err := c.ec2().CreateSnapshot(ctx, in)
@@ -104,14 +103,14 @@ func (c *Client) snapshotVolume(ctx context.Context, set port.SnapshotSet, volum
 }
 
 // Snapshots lists those that rotatord made of these volumes for a fleet.
-func (c *Client) Snapshots(ctx context.Context, fleet string, volumeIDs []string) ([]port.Snapshot, error) {
+func (c *Client) Snapshots(ctx context.Context, fleet string, volumeIDs []string) ([]inventory.Snapshot, error) {
 	described, err := c.describeSnapshots(ctx, fleet, volumeIDs)
 	if err != nil {
 		return nil, err
 	}
-	snapshots := make([]port.Snapshot, len(described))
+	snapshots := make([]inventory.Snapshot, len(described))
 	for i, s := range described {
-		snapshots[i] = port.Snapshot{
+		snapshots[i] = inventory.Snapshot{
 			ID:      aws.ToString(s.SnapshotId),
 			Set:     setOf(s),
 			Started: aws.ToTime(s.StartTime),
@@ -145,9 +144,9 @@ func (c *Client) describeSnapshots(ctx context.Context, fleet string, volumeIDs 
 	return ours, nil
 }
 
-func setOf(s types.Snapshot) port.SnapshotSet {
+func setOf(s types.Snapshot) inventory.SnapshotSet {
 	tags := tagMap(s.Tags)
-	return port.SnapshotSet{Fleet: tags[tagFleet], Member: label(tags[tagMember]), Rotation: tags[tagRotation]}
+	return inventory.SnapshotSet{Fleet: tags[tagFleet], Member: label(tags[tagMember]), Rotation: tags[tagRotation]}
 }
 
 // DeleteSnapshot deletes a snapshot. One that is gone already is no error.

@@ -9,10 +9,9 @@ import (
 	"time"
 
 	"github.com/rotatord/rotatord/internal/inventory"
-	"github.com/rotatord/rotatord/internal/rotation/port"
 )
 
-var setOfA = port.SnapshotSet{Fleet: "db", Member: "a", Rotation: "r2"}
+var setOfA = inventory.SnapshotSet{Fleet: "db", Member: "a", Rotation: "r2"}
 
 func snapshot(volume, fleet, rotationID, state string) string {
 	return fmt.Sprintf(`<item><snapshotId>snap-of-%[1]s</snapshotId><volumeId>%[1]s</volumeId><status>%[4]s</status>
@@ -92,7 +91,7 @@ func TestSnapshotsAreOnlyThoseOfThisAccountAndFleet(t *testing.T) {
 	))})
 	got, err := client.Snapshots(t.Context(), "db", []string{"vol-1", "vol-2", "vol-3"})
 	must(t, err)
-	equal(t, "snapshots", got, []port.Snapshot{
+	equal(t, "snapshots", got, []inventory.Snapshot{
 		{ID: "snap-of-vol-1", Set: setOfA, Started: time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC), State: "completed"},
 	})
 	equal(t, "owners", fake.calls[0].list("Owner"), []string{"self"})

@@ -111,6 +111,14 @@ const (
 	Surge   Strategy = "surge"
 )
 
+// OnRetirement is what the daemon does about a member whose host EC2 is going to retire.
+type OnRetirement string
+
+const (
+	WarnOfRetirement OnRetirement = "warn"
+	ReplaceRetiring  OnRetirement = "replace"
+)
+
 // OnFailure is what happens to a batch that fails.
 type OnFailure string
 
@@ -139,6 +147,7 @@ type Rollout struct {
 	KeepSnapshots int // sets for each member
 	OnFailure     OnFailure
 	Approval      Approval
+	OnRetirement  OnRetirement
 	Skip          []string // keys that stay pinned
 	Last          []string // keys that go last
 	LastCommand   []string // prints more of them, one a line

@@ -31,6 +31,9 @@ const (
 	BatchFailed Kind = "batch-failed"
 	// Warning: Message, or Findings.
 	Warning Kind = "warning"
+	// Scheduled: a Notice of EC2's, which every tick repeats. Message says what it means and what rotatord
+	// will do about it, and Next what a person can. Urgent says that a replacement which is meant to come first will not.
+	Scheduled Kind = "scheduled-event"
 	// Ended closes every run, with Outcome, Message, Next and maybe Findings.
 	// Members lists those rotated so far, and Took counts from the rotation's start.
 	Ended Kind = "ended"
@@ -45,6 +48,9 @@ type Event struct {
 	Rotation string    `json:"rotation,omitempty"` // its id, once there is one
 	By       string    `json:"by,omitempty"`
 
+	// With a Purpose, the rotation has neither a Target nor a Previous.
+	Purpose journal.Purpose `json:"purpose,omitempty"`
+
 	Target     string `json:"target,omitempty"`
 	TargetName string `json:"target_name,omitempty"`
 	Previous   string `json:"previous,omitempty"`
@@ -57,11 +63,14 @@ type Event struct {
 	Members []journal.Rotated `json:"members,omitempty"`
 	Took    time.Duration     `json:"took_ns,omitempty"`
 
+	Notice *journal.Notice `json:"scheduled_event,omitempty"`
+	Urgent bool            `json:"urgent,omitempty"`
+
 	Outcome  journal.Outcome `json:"outcome,omitempty"`
 	Message  string          `json:"message,omitempty"`
 	Findings []guard.Finding `json:"findings,omitempty"`
 	// Situation says, a line each, which members serve and where each volume
-	// is. It comes with a run that ends badly.
+	// is. It comes with a run that ends badly, or leaves something behind.
 	Situation []string `json:"situation,omitempty"`
 	// Next is the command that a person would run next.
 	Next string `json:"next,omitempty"`

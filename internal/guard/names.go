@@ -14,6 +14,10 @@ const (
 	AttachmentNotRestored  = "attachment-not-restored"
 	AttachmentChanged      = "attachment-changed"
 	ZoneNotFixed           = "zone-not-fixed"
+	ZoneChanges            = "zone-changes"
+
+	SnapshotsUnusable = "snapshots-unusable"
+	VolumeFixed       = "volume-fixed"
 
 	UserDataFormats    = "user-data-formats"
 	ProvisionerFormats = "provisioner-formats"
@@ -124,6 +128,7 @@ var Leeways = map[string]Leeway{
 	DuplicateKey: Never, WrongAccountOrRegion: Never, RemoteExecution: Never, TerraformVersion: Never,
 	RotationOpen: Never, GitCheckout: Never, LocalState: Never,
 	SurgeParkingBlock: Never, SurgeFixedAddress: Never, SurgeImportBlock: Never,
+	ZoneChanges: Never, SnapshotsUnusable: Never, VolumeFixed: Never,
 	ServiceUnreachable: Never, NotInCluster: Never, ClusterUnhealthy: Never, AddressChanges: Never,
 
 	Provisioner: ByAddress, ProvisionerFormats: ByAddress, SurgeProvisioner: ByAddress,

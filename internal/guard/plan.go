@@ -52,6 +52,7 @@ type Change struct {
 	Deposed     bool     `json:"-"`
 	MovedFrom   string   `json:"-"`
 	Importing   bool     `json:"-"`
+	Mentions    []string `json:"-"` // the ids of the volumes that occur anywhere in its new values
 	Before      Object   `json:"-"`
 	After       Object   `json:"-"`
 }

@@ -121,6 +121,29 @@ type Volume struct {
 	State   string   // such as available or in-use
 	Holders []Holder // more than one only with Multi-Attach
 	Copied  bool     // it was made from a snapshot or another volume
+	// Snapshot is the one that it was made from, if any.
+	Snapshot string
+}
+
+// SnapshotSet names the snapshots of one member in one rotation.
+type SnapshotSet struct{ Fleet, Member, Rotation string }
+
+// Snapshot is one that rotatord made.
+type Snapshot struct {
+	ID       string
+	Set      SnapshotSet
+	VolumeID string
+	Device   string // at which the member had that volume
+	SizeGiB  int    // of the volume
+	Started  time.Time
+	State    string // pending, completed, archived or error
+}
+
+// Notice is an event that EC2 has scheduled for an instance, and has neither completed nor cancelled.
+type Notice struct {
+	InstanceID string
+	Code       string // such as instance-retirement or system-reboot
+	NotBefore  time.Time
 }
 
 // Holder is an instance that a volume is attached to.

@@ -12,6 +12,8 @@ type Rotation struct {
 	Target  string    `json:"target"`
 	By      string    `json:"by"`
 	Started time.Time `json:"started"`
+	// Purpose says what the rotation is for. Unless that is an image, Target only keeps the new variable as it is.
+	Purpose Purpose `json:"purpose,omitempty"`
 	// Previous is the new variable's value to go back to.
 	Previous string `json:"previous"`
 	// Rollback says that the rotation takes members off Target, each to its AMI in From.
@@ -21,6 +23,9 @@ type Rotation struct {
 	Ahead []string `json:"ahead,omitempty"`
 	// Marked lists the members that are due whatever AMI they run.
 	Marked map[string]Mark `json:"marked,omitempty"`
+	// Outdated lists the instances that a plain apply would have changed when the last preflight planned one.
+	Outdated []Outdated `json:"outdated,omitempty"`
+	Restore  *Restore   `json:"restore,omitempty"`
 	// Roster lists the members that the last preflight found. A refresh drops one
 	// that has died from the state, and it must still count as out.
 	Roster []Listed `json:"roster,omitempty"`
@@ -64,6 +69,45 @@ type Rotation struct {
 	LockIDs []string `json:"lock_ids,omitempty"`
 }
 
+// Purpose is what a rotation is for.
+type Purpose string
+
+const (
+	ToImage   Purpose = ""        // moves members to an image, or off one
+	ToReplace Purpose = "replace" // gives the marked members new instances, on the AMIs that they run
+	ToRestore Purpose = "restore" // gives one member a new instance, and volumes made from snapshots
+)
+
+// Outdated is a member's instance that is not as the code has it.
+type Outdated struct {
+	Key      string `json:"key"`
+	Address  string `json:"address"`
+	Instance string `json:"instance"`
+	// Arguments names what has changed in the code. It is empty if the instance is only tainted or gone.
+	Arguments []string `json:"arguments,omitempty"`
+	// Restarts says that a plain apply would stop or replace the instance.
+	Restarts bool `json:"restarts,omitempty"`
+}
+
+// Restore is a member's way back to the data of a snapshot set.
+type Restore struct {
+	Member string `json:"member"`
+	// Set is the id of the rotation that took the snapshots, at Taken.
+	Set   string    `json:"set"`
+	Taken time.Time `json:"taken"`
+	Swaps []Swap    `json:"swaps"`
+}
+
+// Swap is one volume of a restore.
+type Swap struct {
+	Address  string `json:"address"` // of its aws_ebs_volume
+	Device   string `json:"device"`
+	Snapshot string `json:"snapshot_id"`
+	// Original is the volume that the member had. Restored is the one made from Snapshot, once it exists.
+	Original string `json:"original_volume_id"`
+	Restored string `json:"restored_volume_id,omitempty"`
+}
+
 // Reason is why a member is due for a new instance.
 type Reason string
 
@@ -72,6 +116,7 @@ const (
 	OnRequest  Reason = "request"
 	ForCode    Reason = "code"
 	ForItsHost Reason = "retirement"
+	ForItsData Reason = "restore"
 )
 
 // Mark makes a member due for as long as it has this instance.
@@ -101,6 +146,8 @@ type Batch struct {
 	Done  Step `json:"done,omitempty"`
 	// Undo says why the batch is going back to where it started.
 	Undo string `json:"undo,omitempty"`
+	// Mends says that it does so from the start, as its members were down.
+	Mends bool `json:"mends,omitempty"`
 	// Touched says that a member may have been taken out of service.
 	Touched bool `json:"touched,omitempty"`
 	// Away says that they are not back yet, and Hooked that before_stop has begun on them.
@@ -126,11 +173,17 @@ type Move struct {
 	Address string `json:"address"`
 	FromAMI string `json:"from_ami"`
 	ToAMI   string `json:"to_ami"`
+	// Reason is empty if the member moves for its image.
+	Reason Reason `json:"reason,omitempty"`
 	// Original is the instance that the member had when the batch began.
 	Original   string        `json:"original"`
 	OriginalIP string        `json:"original_ip,omitempty"`
 	Volumes    Volumes       `json:"volumes,omitempty"`
 	Targets    Registrations `json:"targets,omitempty"`
+
+	// Swaps is the restore's, and Discarded the instance that it had launched when it was turned back.
+	Swaps     []Swap `json:"swaps,omitempty"`
+	Discarded string `json:"discarded,omitempty"`
 
 	Node Node `json:"node,omitzero"`
 
@@ -179,75 +232,14 @@ type Rotated struct {
 	ToAMI       string `json:"to_ami"`
 	OldInstance string `json:"old_instance"`
 	NewInstance string `json:"new_instance"`
+	// Reason is empty if the member has moved for its image.
+	Reason Reason `json:"reason,omitempty"`
 	// Gap runs from the stop until the volumes were seen attached again, and
 	// Out from the drain until the member was healthy.
 	Gap time.Duration `json:"gap_ns"`
 	Out time.Duration `json:"out_ns"`
 	// Raised says how the service's version rose, if the member's data now refuses the old one.
 	Raised string `json:"raised,omitempty"`
-}
-
-// Outcome is how a run or a rotation ended.
-type Outcome string
-
-// These end a rotation, and go into the history.
-const (
-	Finished   Outcome = "finished"
-	Staged     Outcome = "staged"
-	RolledBack Outcome = "rolled-back" // a batch failed and was undone
-	Reverted   Outcome = "reverted"    // on request
-	Cancelled  Outcome = "cancelled"
-	Salvaged   Outcome = "salvaged" // put back in service after its journal was lost
-)
-
-// These leave a rotation open, as the reason of its Hold.
-const (
-	Limited       Outcome = "limited" // by --batches or --member
-	Paused        Outcome = "paused"
-	NeedsApproval Outcome = "needs-approval"
-	OutsideWindow Outcome = "outside-window"
-	Halted        Outcome = "halted"
-)
-
-// These end a run, and are never saved.
-const (
-	UpToDate     Outcome = "up-to-date"
-	Refused      Outcome = "refused"
-	Invalid      Outcome = "invalid" // the request names something that does not exist
-	Declined     Outcome = "declined"
-	AwaitsPerson Outcome = "awaits-person" // an earlier run halted, or only a person may act
-	InReview     Outcome = "in-review"
-	Busy         Outcome = "busy"
-	Interrupted  Outcome = "interrupted" // by a signal
-	Failed       Outcome = "failed"      // by an error that the next run may get past
-)
-
-// Hold is why an open rotation is not moving. An open rotation without one is
-// running, or was interrupted.
-type Hold struct {
-	Outcome Outcome   `json:"outcome"`
-	Reason  string    `json:"reason"`
-	Since   time.Time `json:"since"`
-}
-
-// Entry is a rotation that has ended.
-type Entry struct {
-	ID       string    `json:"id"`
-	Target   string    `json:"target"`
-	Previous string    `json:"previous"`
-	By       string    `json:"by"`
-	Started  time.Time `json:"started"`
-	Ended    time.Time `json:"ended"`
-	Outcome  Outcome   `json:"outcome"`
-	Reason   string    `json:"reason,omitempty"`
-	Rotated  []Rotated `json:"rotated,omitempty"`
-}
-
-// Rejection is an AMI that discovery passes over until someone names it.
-type Rejection struct {
-	AMI    string    `json:"ami"`
-	Reason string    `json:"reason"`
-	At     time.Time `json:"at"`
 }
 
 // PendingRequest is what a person asked of a rotation that another process may be running.
@@ -262,38 +254,4 @@ type PendingRequest struct {
 	By       string `json:"by,omitempty"`
 	// Serial counts the requests, so that a run takes away only the one that it has seen.
 	Serial int `json:"serial,omitempty"`
-}
-
-// LastSeen is what was last seen of a fleet, so that an idle tick needs no Terraform.
-type LastSeen struct {
-	// Checked is when a run last found out whether there was work to do.
-	Checked time.Time `json:"checked,omitzero"`
-	// Succeeded is when a run last ended with nobody behind.
-	Succeeded time.Time `json:"succeeded,omitzero"`
-	// Settled says that no rotation is open. Without it, a missing journal may be a lost one.
-	Settled bool `json:"settled,omitempty"`
-	// Newest is what discovery found, and Values what tfvars held.
-	Newest  string       `json:"newest,omitempty"`
-	Values  Values       `json:"values,omitzero"`
-	Members []SeenMember `json:"members,omitempty"`
-	Trail   *Trail       `json:"trail,omitempty"`
-}
-
-// Trail is a second copy of what it takes to roll the open rotation back, should its journal be lost.
-type Trail struct {
-	Entry Entry  `json:"entry"`
-	Batch []Move `json:"batch,omitempty"`
-}
-
-// SeenMember is a member as it was last seen.
-type SeenMember struct {
-	Key        string    `json:"key"`
-	Address    string    `json:"address,omitempty"`
-	InstanceID string    `json:"instance_id"`
-	AMI        string    `json:"ami"`
-	AMICreated time.Time `json:"ami_created,omitzero"`
-	Behind     bool      `json:"behind,omitempty"`
-	VolumeIDs  []string  `json:"volume_ids,omitempty"`
-	// Addresses lists those that its cluster may know it by.
-	Addresses []string `json:"addresses,omitempty"`
 }

@@ -273,7 +273,7 @@ type keyless struct {
 	dropsAttach bool
 }
 
-func (k keyless) Snapshot(ctx context.Context, set port.SnapshotSet, volumes []inventory.Attachment) error {
+func (k keyless) Snapshot(ctx context.Context, set inventory.SnapshotSet, volumes []inventory.Attachment) error {
 	if k.dropsAttach {
 		return k.world.Snapshot(ctx, set, volumes)
 	}

@@ -15,6 +15,8 @@ type (
 	PlannedMember = decide.PlannedMember
 	OutMember     = decide.OutMember
 	Status        = explain.Status
+	Set           = decide.Set
+	SetSnapshot   = decide.SetSnapshot
 	MemberStatus  = decide.MemberStatus
 	Progress      = explain.Progress
 )
@@ -23,6 +25,8 @@ type (
 const (
 	Now      = decide.Now
 	Tick     = decide.Tick
+	Replace  = decide.Replace
+	Restore  = decide.Restore
 	Continue = decide.Continue
 	Resume   = decide.Resume
 	Rollback = decide.Rollback

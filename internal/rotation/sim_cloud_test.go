@@ -65,7 +65,7 @@ type volume struct {
 type cloud struct {
 	instances  []*instance
 	volumes    []*volume
-	snapshots  []port.Snapshot
+	snapshots  []inventory.Snapshot
 	withdrawn  []string                    // deregistered AMIs
 	extraDisks map[string][]inventory.Disk // that Terraform does not know of, by instance
 	standbys   map[string]string           // what the target group says of sound members, by key
@@ -358,30 +358,30 @@ func (w *world) Deregister(ctx context.Context, in inventory.Instance, _ invento
 	})
 }
 
-func (w *world) Snapshot(ctx context.Context, set port.SnapshotSet, volumes []inventory.Attachment) error {
+func (w *world) Snapshot(ctx context.Context, set inventory.SnapshotSet, volumes []inventory.Attachment) error {
 	return w.call(ctx, "snapshot", inventory.VolumeIDs(volumes), func() error {
 		for _, a := range volumes {
 			if w.now.Before(w.volume(a.VolumeID).backedUp) {
 				return errors.New("ConcurrentSnapshotLimitExceeded")
 			}
 			id := "snap-" + set.Rotation + "-" + a.VolumeID
-			if !slices.ContainsFunc(w.snapshots, func(s port.Snapshot) bool { return s.ID == id }) {
+			if !slices.ContainsFunc(w.snapshots, func(s inventory.Snapshot) bool { return s.ID == id }) {
 				w.checkSnapshot(w.volume(a.VolumeID))
-				w.snapshots = append(w.snapshots, port.Snapshot{ID: id, Set: set, Started: w.now, State: "completed"})
+				w.snapshots = append(w.snapshots, inventory.Snapshot{ID: id, Set: set, Started: w.now, State: "completed"})
 			}
 		}
 		return nil
 	})
 }
 
-func (w *world) Snapshots(ctx context.Context, _ string, _ []string) ([]port.Snapshot, error) {
+func (w *world) Snapshots(ctx context.Context, _ string, _ []string) ([]inventory.Snapshot, error) {
 	_, err := w.read(ctx)
 	return slices.Clone(w.snapshots), err
 }
 
 func (w *world) DeleteSnapshot(ctx context.Context, id string) error {
 	return w.effect(ctx, "delete "+id, func() error {
-		w.snapshots = slices.DeleteFunc(w.snapshots, func(s port.Snapshot) bool { return s.ID == id })
+		w.snapshots = slices.DeleteFunc(w.snapshots, func(s inventory.Snapshot) bool { return s.ID == id })
 		return nil
 	})
 }

@@ -126,7 +126,7 @@ func (w *world) checkDetach(v *volume, from *instance) {
 	if power := from.power.at(w.now); power != inventory.Stopped && w.actor != byColleague {
 		w.breach(fmt.Sprintf("promise 1: %s detached from %s, which is %s", v.id, from.ID, power))
 	}
-	v.unsaved = w.actor == "" && w.rollout.Snapshot && from.AMI != targetAMI && !slices.ContainsFunc(w.snapshots, func(s port.Snapshot) bool {
+	v.unsaved = w.actor == "" && w.rollout.Snapshot && from.AMI != targetAMI && !slices.ContainsFunc(w.snapshots, func(s inventory.Snapshot) bool {
 		return strings.HasSuffix(s.ID, v.id) && s.Started.After(from.Launched)
 	})
 }

@@ -100,7 +100,7 @@ func TestAMemberThatFailsDuringTheDrainPreventsTheStop(t *testing.T) {
 
 type noSnapshots struct{ port.Cloud }
 
-func (noSnapshots) Snapshot(context.Context, port.SnapshotSet, []inventory.Attachment) error {
+func (noSnapshots) Snapshot(context.Context, inventory.SnapshotSet, []inventory.Attachment) error {
 	return errors.New("UnauthorizedOperation")
 }
 

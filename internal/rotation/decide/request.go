@@ -5,6 +5,7 @@ import (
 
 	"github.com/rotatord/rotatord/internal/guard"
 	"github.com/rotatord/rotatord/internal/image"
+	"github.com/rotatord/rotatord/internal/journal"
 	"github.com/rotatord/rotatord/internal/shell"
 )
 
@@ -17,6 +18,10 @@ const (
 	// Tick is a scheduled Now. When the last run left nobody behind and there
 	// is no new image, it does not start Terraform.
 	Tick Verb = "tick"
+	// Replace gives members new instances, from the code as it is, on the AMI that each runs.
+	Replace Verb = "replace"
+	// Restore gives one member volumes that are made from a snapshot set.
+	Restore Verb = "restore"
 	// Continue goes on with a rotation that was interrupted or waits for a window, and starts none.
 	Continue Verb = "continue"
 	// Resume lifts a pause or a halt, gives approval, and goes on.
@@ -33,6 +38,8 @@ type Request struct {
 	AMI     string   `json:"ami,omitempty"`
 	Batches *int     `json:"batches,omitempty"` // nil: all
 	Members []string `json:"members,omitempty"`
+	// Set is the rotation whose snapshots a Restore takes. Without one, it takes the newest.
+	Set string `json:"rotation,omitempty"`
 	// Anytime overrides maintenance windows and freezes, for an urgent patch.
 	Anytime bool `json:"anytime,omitempty"`
 	// IgnoreHealth opens the gate for this run, whoever is out.
@@ -49,7 +56,9 @@ type Request struct {
 
 // Preview is what a run would do.
 type Preview struct {
-	Fleet      string             `json:"fleet"`
+	Fleet string `json:"fleet"`
+	// With a Purpose there is no Target.
+	Purpose    journal.Purpose    `json:"purpose,omitempty"`
 	Strategy   string             `json:"strategy"`
 	Target     image.Image        `json:"target"`
 	PassedOver []image.PassedOver `json:"passed_over,omitempty"`
@@ -63,6 +72,11 @@ type Preview struct {
 	Shrunk bool `json:"shrunk,omitempty"`
 	// Left lists the members that are behind, and that this run would leave so.
 	Left []string `json:"left,omitempty"`
+	// Outdated lists the members that have a change of code pending, which their new instances would get.
+	Outdated []journal.Outdated `json:"outdated,omitempty"`
+	Restore  *journal.Restore   `json:"restore,omitempty"`
+	// Cautions says, a sentence each, what a person has to know before saying yes.
+	Cautions []string `json:"cautions,omitempty"`
 	// Out lists the members that are out of service, if the run would ignore that.
 	Out        []OutMember     `json:"out,omitempty"`
 	Dependents []guard.Change  `json:"dependents"`
@@ -78,6 +92,8 @@ type PlannedMember struct {
 	FromAMI    string   `json:"from_ami"`
 	ToAMI      string   `json:"to_ami"`
 	VolumeIDs  []string `json:"volume_ids"`
+	// Reason is empty if it moves for its image.
+	Reason journal.Reason `json:"reason,omitempty"`
 	// Role is its service's word. Leads says that it goes last, and HandsOver that it gives way first.
 	Role      string `json:"role,omitempty"`
 	Leads     bool   `json:"leads,omitempty"`
@@ -103,6 +119,9 @@ func (req Request) Command(fleet string) string {
 	}
 	for _, key := range req.Members {
 		words = append(words, "--member", key)
+	}
+	if req.Set != "" {
+		words = append(words, "--rotation", req.Set)
 	}
 	if req.Batches != nil {
 		words = append(words, "--batches", strconv.Itoa(*req.Batches))

@@ -55,6 +55,8 @@ type MemberStatus struct {
 	Role    string `json:"role,omitempty"`
 	Lag     string `json:"lag,omitempty"`
 	Trouble string `json:"trouble,omitempty"`
+	// Notices is what EC2 has scheduled for its instance.
+	Notices []journal.Notice `json:"scheduled_events,omitempty"`
 }
 
 // TakeSurvey describes a fleet whose target is known.

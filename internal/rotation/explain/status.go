@@ -30,13 +30,14 @@ type Status struct {
 
 // Progress is how far an open rotation has come.
 type Progress struct {
-	ID      string        `json:"id"`
-	By      string        `json:"by"`
-	Back    bool          `json:"back,omitempty"`
-	Rotated []string      `json:"rotated"`
-	Batch   []string      `json:"batch,omitempty"` // the keys in flight
-	Step    journal.Step  `json:"step,omitempty"`
-	Hold    *journal.Hold `json:"hold,omitempty"`
+	ID      string          `json:"id"`
+	By      string          `json:"by"`
+	Purpose journal.Purpose `json:"purpose,omitempty"`
+	Back    bool            `json:"back,omitempty"`
+	Rotated []string        `json:"rotated"`
+	Batch   []string        `json:"batch,omitempty"` // the keys in flight
+	Step    journal.Step    `json:"step,omitempty"`
+	Hold    *journal.Hold   `json:"hold,omitempty"`
 }
 
 // Sound reports whether every member is there and runs what it should.

@@ -123,23 +123,12 @@ type Cloud interface {
 	Deregister(ctx context.Context, instance inventory.Instance, from inventory.Target) error
 
 	// Snapshot starts a snapshot of each volume that has none in this set yet.
-	Snapshot(ctx context.Context, set SnapshotSet, volumes []inventory.Attachment) error
+	Snapshot(ctx context.Context, set inventory.SnapshotSet, volumes []inventory.Attachment) error
 	// Snapshots lists those that rotatord made of these volumes for a fleet.
-	Snapshots(ctx context.Context, fleet string, volumeIDs []string) ([]Snapshot, error)
+	Snapshots(ctx context.Context, fleet string, volumeIDs []string) ([]inventory.Snapshot, error)
 	// SnapshotsInTheWay names the pending snapshots that would make EC2 refuse one more of these volumes.
 	SnapshotsInTheWay(ctx context.Context, volumeIDs []string) ([]string, error)
 	DeleteSnapshot(ctx context.Context, id string) error
-}
-
-// SnapshotSet names the snapshots of one member in one rotation.
-type SnapshotSet struct{ Fleet, Member, Rotation string }
-
-// Snapshot is one that rotatord made.
-type Snapshot struct {
-	ID      string
-	Set     SnapshotSet
-	Started time.Time
-	State   string // pending, completed or error
 }
 
 // Variables is a fleet's tfvars file, and the repository that it may be in.
@@ -227,8 +216,12 @@ type Inspection struct {
 	Fleet inventory.Fleet
 	// Rotating lists the members that would be replaced.
 	Rotating []inventory.Member
+	// Purpose is the rotation's. Unless that is an image, each member keeps the AMI that it runs.
+	Purpose journal.Purpose
 	// Target has no ID when there is no image to move to.
 	Target image.Image
+	// Swaps lists the volumes that a restore would put others in the place of.
+	Swaps []journal.Swap
 	// Whole is the rehearsal that replaces all of Rotating. If Terraform
 	// rejected it, it is empty and Rejected says why.
 	Whole    guard.Plan

@@ -10,7 +10,6 @@ import (
 
 	"github.com/rotatord/rotatord/internal/inventory"
 	"github.com/rotatord/rotatord/internal/rotation/decide"
-	"github.com/rotatord/rotatord/internal/rotation/port"
 	"github.com/rotatord/rotatord/internal/slice"
 )
 
@@ -46,7 +45,7 @@ func snapshot(ctx context.Context, t *turn, stopped []decide.BatchMember) error 
 			continue
 		}
 		calls = append(calls, func() error {
-			if err := t.Cloud.Snapshot(ctx, port.SnapshotSet{Fleet: t.Fleet.Name, Member: m.Key, Rotation: decide.SnapshotSet(t.s.Record, m.Instance)}, m.Volumes); err != nil {
+			if err := t.Cloud.Snapshot(ctx, inventory.SnapshotSet{Fleet: t.Fleet.Name, Member: m.Key, Rotation: decide.SnapshotSet(t.s.Record, m.Instance)}, m.Volumes); err != nil {
 				return fmt.Errorf("taking snapshots of %s: %w", m.Key, err)
 			}
 			return nil
@@ -79,12 +78,12 @@ func prune(ctx context.Context, t *turn) {
 // expired returns the snapshots older than each member's newest sets. A set
 // with a failed snapshot does not count, and neither may a member be left with
 // only sets that could still fail.
-func expired(snapshots []port.Snapshot, keep int) []string {
-	newestFirst := slices.SortedFunc(slices.Values(snapshots), func(a, b port.Snapshot) int {
+func expired(snapshots []inventory.Snapshot, keep int) []string {
+	newestFirst := slices.SortedFunc(slices.Values(snapshots), func(a, b inventory.Snapshot) int {
 		return cmp.Or(b.Started.Compare(a.Started), cmp.Compare(b.Set.Rotation, a.Set.Rotation), cmp.Compare(a.ID, b.ID))
 	})
-	var order []port.SnapshotSet
-	sets := map[port.SnapshotSet][]port.Snapshot{}
+	var order []inventory.SnapshotSet
+	sets := map[inventory.SnapshotSet][]inventory.Snapshot{}
 	for _, s := range newestFirst {
 		if sets[s.Set] == nil {
 			order = append(order, s.Set)
@@ -96,11 +95,11 @@ func expired(snapshots []port.Snapshot, keep int) []string {
 	kept, safe := map[string]int{}, map[string]bool{}
 	for _, set := range order {
 		has := func(state string) bool {
-			return slices.ContainsFunc(sets[set], func(s port.Snapshot) bool { return s.State == state })
+			return slices.ContainsFunc(sets[set], func(s inventory.Snapshot) bool { return s.State == state })
 		}
 		switch {
 		case kept[set.Member] >= keep && safe[set.Member]:
-			ids = append(ids, slice.Map(sets[set], func(s port.Snapshot) string { return s.ID })...)
+			ids = append(ids, slice.Map(sets[set], func(s inventory.Snapshot) string { return s.ID })...)
 		case !has("error"):
 			kept[set.Member]++
 			safe[set.Member] = safe[set.Member] || !has("pending")

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rotatord/rotatord/internal/rotation/port"
+	"github.com/rotatord/rotatord/internal/inventory"
 )
 
 func TestExpiredSnapshots(t *testing.T) {
@@ -23,10 +23,10 @@ func TestExpiredSnapshots(t *testing.T) {
 		{"too few", "completed", 2, nil},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
-			snapshots := []port.Snapshot{{ID: "of another member", Set: port.SnapshotSet{Member: "b"}, State: "completed"}}
+			snapshots := []inventory.Snapshot{{ID: "of another member", Set: inventory.SnapshotSet{Member: "b"}, State: "completed"}}
 			for i, state := range strings.Fields(tc.states) {
 				id := fmt.Sprint(i)
-				snapshots = append(snapshots, port.Snapshot{ID: id, Set: port.SnapshotSet{Member: "a", Rotation: id}, Started: time.Unix(int64(i), 0), State: state})
+				snapshots = append(snapshots, inventory.Snapshot{ID: id, Set: inventory.SnapshotSet{Member: "a", Rotation: id}, Started: time.Unix(int64(i), 0), State: state})
 			}
 			if got := expired(snapshots, tc.keep); !slices.Equal(got, tc.want) {
 				t.Errorf("got %v, want %v", got, tc.want)
