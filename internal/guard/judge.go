@@ -8,10 +8,15 @@ import (
 
 // Verdict splits a plan into the batch's doing and somebody else's.
 type Verdict struct {
-	Own      []Change
-	Pending  []Change
+	Own     []Change
+	Pending []Change
+	// Held is what waits for its member's turn.
+	Held     []Change
 	Findings []Finding
 }
+
+// Others returns all that is not the batch's.
+func (v Verdict) Others() []Change { return slices.Concat(v.Pending, v.Held) }
 
 // Staging judges the rehearsal of a change of the new variable, which must add
 // nothing to the plan.
@@ -57,7 +62,7 @@ func Rehearsal(s Scope, plan Plan) Verdict {
 }
 
 // Batch judges a full plan. It may be applied if the verdict has neither
-// findings nor pending changes. With only the latter, plan again, targeted at
+// findings nor others' changes. With only the latter, plan again, targeted at
 // Own, and ask Targeted.
 func Batch(s Scope, plan Plan) Verdict {
 	var v Verdict
@@ -67,9 +72,12 @@ func Batch(s Scope, plan Plan) Verdict {
 		if finding.Name != "" {
 			v.Findings = append(v.Findings, finding)
 		}
-		if own {
+		switch {
+		case own:
 			v.Own = append(v.Own, c)
-		} else {
+		case roles.of(c) == heldMember:
+			v.Held = append(v.Held, c)
+		default:
 			v.Pending = append(v.Pending, c)
 		}
 	}
@@ -82,7 +90,7 @@ func Batch(s Scope, plan Plan) Verdict {
 func Targeted(s Scope, plan Plan) []Finding {
 	v := Batch(s, plan)
 	roles := s.roles()
-	for _, c := range v.Pending {
+	for _, c := range v.Others() {
 		switch {
 		case slices.ContainsFunc(v.Findings, func(f Finding) bool { return f.Address == c.Address }):
 		case destroysVolume(c):
@@ -116,7 +124,13 @@ func Convergence(s Scope, plan Plan) Verdict {
 	for _, c := range plan.Changes {
 		_, known := s.Rehearsed[c.Address]
 		ours := s.Rehearsed.Foresaw(c)
-		if role := roles.of(c); role != bystander && role != dataVolume {
+		role := roles.of(c)
+		// What is known only after a launch waits for a held member. Whatever it hides shows in the last proof.
+		if role == heldMember || role == bystander && ours && len(s.Held) > 0 && len(c.Unknown) > 0 {
+			v.Held = append(v.Held, c)
+			continue
+		}
+		if role != bystander && role != dataVolume {
 			// Tags that another tool sets on a new instance show as an update.
 			ours = known && c.Action != Update && c.Action != NoOp
 		}
@@ -142,15 +156,17 @@ func LostVolumes(plan Plan, ids []string) (findings []Finding) {
 // judge says whether a change is the batch's doing, and what is wrong with it.
 func (s Scope) judge(roles roles, c Change) (own bool, wrong Finding) {
 	role := roles.of(c)
-	foreseen := s.Rehearsed.Foresaw(c) && !s.LaunchOnly
+	foreseen := (s.Rehearsed.Foresaw(c) || s.followsSwap(c)) && !s.LaunchOnly
 	switch {
 	case c.MovedFrom != "" || c.Importing:
 		return false, moveOrImport(c)
+	case role == batchInstance && s.Underway && roles.byAddress[c.Address].AMI == "" && !c.Deposed && (c.Action == Update || c.Action == Replace):
+		return false, Finding{} // it keeps its instance, and its attachments and dependents must not wait for the code
 	case role == batchInstance:
 		return true, s.judgeInstance(roles.byAddress[c.Address], c)
 	case role == batchAttachment && !s.LaunchOnly:
-		return true, judgeAttachment(c)
-	case role == otherMember && s.Underway:
+		return true, s.judgeAttachment(c)
+	case role == heldMember, role == otherMember && s.Underway:
 		return false, Finding{}
 	case role == otherMember && foreseen:
 		return false, otherInstanceChanged(c)
@@ -184,15 +200,15 @@ func (s Scope) judgeInstance(e Expected, c Change) Finding {
 	case c.After.AMI != e.AMI:
 		return wrongAMI(c, e.AMI)
 	}
-	// A stopped instance reads differently, so only a running one is compared.
-	if was, ok := s.Rehearsed[c.Address]; ok && !s.Underway && c.Action == Replace && len(unforeseen(was, c)) > 0 {
+	// A stopped instance reads differently, so only a running one is compared. No rehearsal had the ids of a swap.
+	if was, ok := s.Rehearsed[c.Address]; ok && !s.Underway && len(s.Swaps) == 0 && c.Action == Replace && len(unforeseen(was, c)) > 0 {
 		c.Action, c.Attrs = Update, unforeseen(was, c)
 		return pendingTouchesFleet(c)
 	}
 	return Finding{}
 }
 
-func judgeAttachment(c Change) Finding {
+func (s Scope) judgeAttachment(c Change) Finding {
 	switch {
 	case c.Deposed, c.Action == Create, c.Action == Update:
 	case c.Action != Replace:
@@ -200,7 +216,11 @@ func judgeAttachment(c Change) Finding {
 	case c.After.VolumeID == "":
 		// The volume is being replaced, and has a finding of its own. If it is
 		// unknown for another reason, omissions reports that.
-	case c.After.VolumeID != c.Before.VolumeID || !inventory.SameDevice(c.After.Device, c.Before.Device):
+	case !inventory.SameDevice(c.After.Device, c.Before.Device):
+		return attachmentChanged(c)
+	case c.After.VolumeID == s.Swaps[c.Before.VolumeID] && c.After.InstanceID == "":
+		// The new volume goes to a new instance, so the old one leaves an instance that will have been stopped.
+	case c.After.VolumeID != c.Before.VolumeID:
 		return attachmentChanged(c)
 	}
 	return Finding{}

@@ -1,6 +1,7 @@
 package guard
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/rotatord/rotatord/internal/inventory"
@@ -14,6 +15,10 @@ type Scope struct {
 	Batch    []Expected
 	// Loose lists volumes of the batch whose member is not known.
 	Loose []string
+	// Held lists, by address, the members whose change of code has to wait for their turn.
+	Held map[string]bool
+	// Swaps holds, by the volume that leaves the batch, the one that takes its place.
+	Swaps map[string]string
 	// Baseline is what was pending before the rotation, and Rehearsed what the rotation adds.
 	Baseline, Rehearsed Set
 	// Underway says that members are down already. Somebody else's change to
@@ -42,36 +47,46 @@ const (
 	batchInstance
 	batchAttachment
 	otherMember // an instance or an attachment of the fleet, outside the batch
+	heldMember  // likewise, and expected to change
 	dataVolume
 )
 
 // roles answers in constant time, so that judging stays linear in a large fleet.
 type roles struct {
 	patterns  inventory.Patterns
+	held      map[string]bool
 	byAddress map[string]Expected
-	// inBatch holds every instance and volume id of the fleet: true for the batch's.
-	inBatch map[string]bool
+	// byID holds, for every instance and volume of the fleet, the role of an attachment that names it.
+	byID map[string]role
 }
 
 func (s Scope) roles() roles {
-	r := roles{patterns: s.Patterns, byAddress: map[string]Expected{}, inBatch: map[string]bool{}}
-	for _, m := range s.Fleet.Members {
-		r.inBatch[m.Instance.ID] = false
-		for _, a := range m.Attachments {
-			r.inBatch[a.VolumeID] = false
+	r := roles{patterns: s.Patterns, held: s.Held, byAddress: map[string]Expected{}, byID: map[string]role{}}
+	give := func(role role, ids ...string) {
+		for _, id := range ids {
+			r.byID[id] = role
 		}
+	}
+	give(batchAttachment, s.Loose...) // unless they turn out to be a dead neighbour's
+	for _, m := range s.Fleet.Members {
+		give(r.outside(m.Address), append(inventory.VolumeIDs(m.Attachments), m.Instance.ID)...)
 	}
 	for _, e := range s.Batch {
 		r.byAddress[e.Address] = e
-		for _, id := range slices.Concat(e.Instances, inventory.VolumeIDs(e.Volumes)) {
-			r.inBatch[id] = true
-		}
+		give(batchAttachment, slices.Concat(e.Instances, inventory.VolumeIDs(e.Volumes))...)
 	}
-	for _, id := range s.Loose {
-		r.inBatch[id] = true
+	for leaves, comes := range s.Swaps {
+		give(batchAttachment, leaves, comes)
 	}
-	delete(r.inBatch, "")
+	delete(r.byID, "")
 	return r
+}
+
+func (r roles) outside(address string) role {
+	if r.held[address] {
+		return heldMember
+	}
+	return otherMember
 }
 
 func (r roles) of(c Change) role {
@@ -81,24 +96,34 @@ func (r roles) of(c Change) role {
 			return batchInstance
 		}
 		if _, ok := r.patterns.Key(c.Address); ok {
-			return otherMember
+			return r.outside(c.Address)
 		}
 	case AttachmentType:
 		// The first id that the fleet knows decides, so that an attachment that
 		// would move from another member into the batch is that member's.
 		for _, id := range []string{c.Before.InstanceID, c.Before.VolumeID, c.After.VolumeID, c.After.InstanceID} {
-			if inBatch, known := r.inBatch[id]; inBatch {
-				return batchAttachment
-			} else if known {
-				return otherMember
+			if role, known := r.byID[id]; known {
+				return role
 			}
 		}
 	case VolumeType:
-		if _, known := r.inBatch[c.Before.ID]; known {
+		if _, known := r.byID[c.Before.ID]; known {
 			return dataVolume
 		}
 	}
 	return bystander
+}
+
+// Unheld returns the changes that are of no held member's instance or attachments.
+func (s Scope) Unheld(changes []Change) []Change {
+	roles := s.roles()
+	return slices.DeleteFunc(slices.Clone(changes), func(c Change) bool { return roles.of(c) == heldMember })
+}
+
+// followsSwap reports whether a change brings a resource in line with a volume that has been swapped in.
+func (s Scope) followsSwap(c Change) bool {
+	incoming := slices.Collect(maps.Values(s.Swaps))
+	return slices.ContainsFunc(c.Mentions, func(id string) bool { return slices.Contains(incoming, id) })
 }
 
 // stateless lists the types that hold no data, and may be replaced along with a member.

@@ -12,7 +12,7 @@ type Rotation struct {
 	Target  string    `json:"target"`
 	By      string    `json:"by"`
 	Started time.Time `json:"started"`
-	// Purpose says what the rotation is for. Unless that is an image, Target only keeps the new variable as it is.
+	// Purpose says what the rotation is for. Unless that is an image, it has neither a Target nor a Previous.
 	Purpose Purpose `json:"purpose,omitempty"`
 	// Previous is the new variable's value to go back to.
 	Previous string `json:"previous"`

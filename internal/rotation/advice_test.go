@@ -101,7 +101,11 @@ func TestAMemberThatIsDownIsNamedAndBroughtBack(t *testing.T) {
 					s.state = s.refresh()
 				}
 
-				const mend = "rotate now db --member b"
+				mend, ends := "rotate now db --member b", journal.UpToDate
+				gone := !s.alive(s.instanceOf("b"))
+				if gone {
+					mend, ends = "rotate replace db --member b", journal.Finished
+				}
 				for _, req := range []rotation.Request{tick, now} {
 					equal(t, "next", s.expect(req, journal.Refused, "member b is down", c.says).Next, mend)
 				}
@@ -113,10 +117,10 @@ func TestAMemberThatIsDownIsNamedAndBroughtBack(t *testing.T) {
 				req, asked := typed(mend), false
 				req.Confirm = func(p rotation.Preview) bool { asked = p.Mend && p.Batches[0][0].Key == "b"; return true }
 				s.hooksRun = nil
-				s.expect(req, journal.UpToDate)
+				s.expect(req, ends)
 				equal(t, "the preview says so", asked, true)
 				equal(t, "the run says so", slices.ContainsFunc(s.events, func(e event.Event) bool {
-					return e.Kind == event.Started && len(e.Members) == 1 && strings.Contains(e.Message, "back in service")
+					return e.Kind == event.Started && len(e.Members) == 1 && (gone && e.Purpose == journal.ToReplace || strings.Contains(e.Message, "back in service"))
 				}), true)
 				equal(t, "after_attach ran", slices.Contains(s.hooksRun, "after_attach b"), true)
 				s.wantServing("a", a)
@@ -133,10 +137,10 @@ func TestAMemberThatDiesBetweenBatchesIsBroughtBack(t *testing.T) {
 	s.harm("c", s.vanish)
 	findings := s.expect(now, journal.Refused).Findings
 	down := findings[slices.IndexFunc(findings, func(f guard.Finding) bool { return f.Name == guard.MemberDown })]
-	equal(t, "the fix", down.Snippet, "rotate cancel db\nrotate now db --member c")
+	equal(t, "the fix", down.Snippet, "rotate cancel db\nrotate replace db --member c")
 	s.expect(cancel, journal.Cancelled)
-	s.expect(typed("rotate now db --member c"), journal.Limited)
-	s.wantAMIs("new old new")
+	s.expect(typed("rotate replace db --member c"), journal.Finished)
+	s.wantAMIs("new old old")
 	s.wantAtRest()
 }
 
@@ -153,6 +157,7 @@ func TestNoMemberIsBroughtBackOverItsData(t *testing.T) {
 	s.harm("b", s.vanish)
 	s.rewire = func(e *rotation.Engine) { e.Inspector = formatting{} }
 	equal(t, "findings", len(s.expect(typed("rotate now db --member b"), journal.Refused, "it formats").Findings), 1)
+	s.expect(typed("rotate replace db --member b"), journal.Refused, "it formats")
 	s.note = journal.LastSeen{}
 	s.expect(now, journal.Refused, "it formats") // as after a lost journal
 }
@@ -165,7 +170,7 @@ func TestStatusHidesNothing(t *testing.T) {
 
 	address := s.members[1].address()
 	s.state[address] = resource{instance: s.instanceOf("b").ID, tainted: true}
-	s.wantStatus("terraform untaint "+address, "b is tainted, and so replaced by the next plain apply")
+	s.wantStatus("rotate replace db --member b", "b is tainted, and so replaced by the next plain apply")
 	s.state[address] = resource{instance: s.instanceOf("b").ID}
 
 	s.torn = true

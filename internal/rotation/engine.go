@@ -57,4 +57,4 @@ func (e *Engine) Check(ctx context.Context) ([]guard.Finding, error) { return e.
 func (e *Engine) Status(ctx context.Context) (Status, error) { return e.world().Status(ctx) }
 
 // Snapshots lists the members' snapshot sets, by member and then newest first. It changes nothing.
-func (e *Engine) Snapshots(ctx context.Context) ([]Set, error) { return nil, ctx.Err() }
+func (e *Engine) Snapshots(ctx context.Context) ([]Set, error) { return e.world().Snapshots(ctx) }

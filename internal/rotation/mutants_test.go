@@ -18,14 +18,14 @@ var mutate = flag.Bool("mutants", false, "build each mutant, and have the simula
 // A mutant is the engine with one safeguard taken out, and what the simulation then has to say.
 var mutants = []struct{ name, file, was, is, caught string }{
 	{"draining after the stop", "decide/strategy.go",
-		"StepPlan, StepRecheck, StepHandOver, StepDrain, StepPrepare, StepBeforeStop, StepRelease, StepApply,\n\t\t\t\tStepJoin, StepAfterAttach, StepHealth, StepAfterHealthy, StepBake",
+		"StepPlan, StepRecheck, StepHandOver, StepDrain, StepPrepare, StepBeforeStop, StepRelease, StepApply,\n\t\t\tStepJoin, StepAfterAttach, StepHealth, StepAfterHealthy, StepBake",
 		"StepPlan, StepRecheck, StepHandOver, StepPrepare, StepBeforeStop, StepRelease, StepDrain, StepApply, StepJoin, StepAfterAttach, StepHealth, StepAfterHealthy, StepBake", "stopped before it had drained"},
 	{"retiring the original before its new instance is healthy", "decide/strategy.go",
 		"StepAfterAttach, StepReconcile, StepHealth, StepAfterHealthy, StepBake, StepRetire,", "StepRetire, StepAfterAttach, StepReconcile, StepHealth, StepAfterHealthy, StepBake,", "before its new instance was healthy"},
 	{"checking the fleet after the drain", "decide/strategy.go",
 		"StepLaunch, StepRecheck, StepHandOver, StepDrain,", "StepLaunch, StepDrain, StepRecheck, StepHandOver,", "promise 4"},
 	{"returning to service before the apply", "decide/strategy.go",
-		"StepApply,\n\t\t\t\tStepJoin, StepAfterAttach, StepHealth, StepAfterHealthy, StepBake", "StepJoin, StepApply, StepAfterAttach, StepHealth, StepAfterHealthy, StepBake", "does not come to rest"},
+		"StepApply,\n\t\t\tStepJoin, StepAfterAttach, StepHealth, StepAfterHealthy, StepBake", "StepJoin, StepApply, StepAfterAttach, StepHealth, StepAfterHealthy, StepBake", "does not come to rest"},
 
 	{"no gate for an undo", "decide/spare.go", "case s.Request.IgnoreHealth:", `case s.Request.IgnoreHealth || g.Batch.Undo != "":`, "promise 4"},
 	{"a failed check passes for being out already", "decide/spare.go", "g.Problems.singleOut(g.Batch, m.Key)", "g.Problems[m.Key].Signal == Failing", "promise 4"},
@@ -104,10 +104,11 @@ func TestSomeSeedBreaks(t *testing.T) {
 	defer debug.SetGCPercent(debug.SetGCPercent(800))
 	const seeds = 20_000
 	for seed := range uint64(seeds) {
-		w := newWorld(seed, generate(seed))
-		if w.operate(); w.broken != nil && strings.Contains(w.broken.Error(), *breach) {
-			t.Logf("seed %d: %v", seed, w.broken)
-			return
+		for _, play := range []func(uint64) *world{playImage, playDayTwo} {
+			if w := play(seed); w.broken != nil && strings.Contains(w.broken.Error(), *breach) {
+				t.Logf("seed %d: %v", seed, w.broken)
+				return
+			}
 		}
 	}
 	t.Errorf("none of %d seeds reported %q", seeds, *breach)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"slices"
 	"strings"
 	"time"
@@ -12,6 +13,7 @@ import (
 	"github.com/rotatord/rotatord/internal/image"
 	"github.com/rotatord/rotatord/internal/inventory"
 	"github.com/rotatord/rotatord/internal/rotation/port"
+	"github.com/rotatord/rotatord/internal/slice"
 )
 
 // timeline is a value over time. Reading it a little in the past is eventual consistency.
@@ -44,7 +46,8 @@ type instance struct {
 	sickUntil     time.Time
 	born          time.Time // Launched moves with every start
 	stoppedByHand bool
-	halted        bool // before_stop has stopped its service
+	halted        bool   // before_stop has stopped its service
+	script        string // its user data, which may name its volumes
 
 	// The rest is for the oracle.
 	hooked      time.Time // when before_stop first ran, unless it has been back since
@@ -57,6 +60,9 @@ type instance struct {
 
 type volume struct {
 	id, member, device string
+	slot               string // the first volume at its place, which names its addresses
+	source             string // the snapshot that it was made from
+	kept               string // its label
 	holder             timeline[inventory.Holder]
 	unsaved            bool      // it left its instance with no snapshot of the last write
 	backedUp           time.Time // until then, a backup's snapshot leaves no room for another
@@ -66,6 +72,7 @@ type cloud struct {
 	instances  []*instance
 	volumes    []*volume
 	snapshots  []inventory.Snapshot
+	notices    []inventory.Notice
 	withdrawn  []string                    // deregistered AMIs
 	extraDisks map[string][]inventory.Disk // that Terraform does not know of, by instance
 	standbys   map[string]string           // what the target group says of sound members, by key
@@ -88,7 +95,7 @@ func (w *world) alive(in *instance) bool {
 
 // well is what the member's own checks would say.
 func (w *world) well(in *instance) bool {
-	return in.power.at(w.now) == inventory.Running && !w.bad(in) && !in.halted && !w.now.Before(in.sickUntil)
+	return in.power.at(w.now) == inventory.Running && !w.bad(in) && in.Type != brokenCode && !in.halted && !w.now.Before(in.sickUntil)
 }
 
 // bad reports whether an instance is sick because of its image.
@@ -110,7 +117,7 @@ func (w *world) launch(m member, ami string) (*instance, error) {
 		return nil, errors.New("InvalidAMIID.Unavailable")
 	}
 	in := &instance{born: w.now, hooksBefore: len(w.hooksRun), Instance: inventory.Instance{
-		ID: fmt.Sprintf("i-%s%d", m.key, len(w.instances)), AMI: ami, Zone: m.zone, Subnet: m.zone, PrivateIP: ip,
+		ID: fmt.Sprintf("i-%s%d", m.key, len(w.instances)), AMI: ami, Zone: m.zone, Subnet: m.zone, PrivateIP: ip, Type: w.code,
 		Launched: w.now, Tags: map[string]string{"Name": m.key},
 	}}
 	w.transition(in, inventory.Pending, inventory.Running)
@@ -167,6 +174,8 @@ func (w *world) attachVolume(v *volume, in *instance) error {
 	case holder.InstanceID == in.ID && holder.Status != "detaching":
 	case holder.InstanceID != "":
 		return errors.New("VolumeInUse")
+	case slices.ContainsFunc(w.volumes, func(o *volume) bool { return o.slot == v.slot && o.holder.at(w.now).InstanceID == in.ID }):
+		return errors.New("InvalidParameterValue: the device is taken")
 	case power != inventory.Running && power != inventory.Stopped:
 		return errors.New("IncorrectState")
 	default:
@@ -242,7 +251,7 @@ func (w *world) InstancesOf(ctx context.Context, amis []string) ([]inventory.Ins
 func (w *world) Volumes(ctx context.Context, ids []string) (found []inventory.Volume, err error) {
 	shown, err := w.read(ctx)
 	for _, id := range ids {
-		v := inventory.Volume{ID: id}
+		v := inventory.Volume{ID: id, State: "available", Snapshot: w.volume(id).source}
 		if holder := w.volume(id).holder.at(shown); holder.InstanceID != "" {
 			v.Holders = append(v.Holders, holder)
 		}
@@ -270,6 +279,9 @@ func (w *world) Images(ctx context.Context, ids []string) (found []image.Image, 
 
 func (w *world) Newest(ctx context.Context, rejected []string) (image.Choice, error) {
 	_, err := w.read(ctx)
+	if w.job != "" {
+		return image.Choice{PassedOver: []image.PassedOver{{ID: targetAMI, Reason: "is too young"}}}, err
+	}
 	if slices.Contains(rejected, targetAMI) {
 		return image.Choice{PassedOver: []image.PassedOver{{ID: targetAMI, Reason: "was rejected"}}}, err
 	}
@@ -367,16 +379,16 @@ func (w *world) Snapshot(ctx context.Context, set inventory.SnapshotSet, volumes
 			id := "snap-" + set.Rotation + "-" + a.VolumeID
 			if !slices.ContainsFunc(w.snapshots, func(s inventory.Snapshot) bool { return s.ID == id }) {
 				w.checkSnapshot(w.volume(a.VolumeID))
-				w.snapshots = append(w.snapshots, inventory.Snapshot{ID: id, Set: set, Started: w.now, State: "completed"})
+				w.snapshots = append(w.snapshots, inventory.Snapshot{ID: id, Set: set, VolumeID: a.VolumeID, Device: a.Device, SizeGiB: 10, Started: w.now, State: "completed"})
 			}
 		}
 		return nil
 	})
 }
 
-func (w *world) Snapshots(ctx context.Context, _ string, _ []string) ([]inventory.Snapshot, error) {
+func (w *world) Snapshots(ctx context.Context, _ string, volumeIDs []string) ([]inventory.Snapshot, error) {
 	_, err := w.read(ctx)
-	return slices.Clone(w.snapshots), err
+	return slice.Filter(w.snapshots, func(s inventory.Snapshot) bool { return slices.Contains(volumeIDs, s.VolumeID) }), err
 }
 
 func (w *world) DeleteSnapshot(ctx context.Context, id string) error {
@@ -393,4 +405,47 @@ func (w *world) SnapshotsInTheWay(ctx context.Context, volumeIDs []string) (pend
 		}
 	}
 	return pending, ctx.Err()
+}
+
+func (w *world) Notices(ctx context.Context) ([]inventory.Notice, error) {
+	_, err := w.read(ctx)
+	w.happened["look for notices"]++
+	return w.notices, err
+}
+
+func (w *world) MakeVolume(ctx context.Context, snapshotID, like, kept string) (string, error) {
+	// The id stands for the client token.
+	id := fmt.Sprintf("%s-%x", w.volume(like).slot, crc32.ChecksumIEEE([]byte(snapshotID+kept)))
+	err := w.call(ctx, "make", []string{id}, func() error {
+		if !slices.ContainsFunc(w.volumes, func(v *volume) bool { return v.id == id }) {
+			old := w.volume(like)
+			w.volumes = append(w.volumes, &volume{id: id, member: old.member, device: old.device, slot: old.slot, source: snapshotID, kept: kept})
+		}
+		return nil
+	})
+	return id, err
+}
+
+func (w *world) Keep(ctx context.Context, volumeID, kept string) error {
+	return w.call(ctx, "label", []string{volumeID, kept}, func() error { w.volume(volumeID).kept = kept; return nil })
+}
+
+func (w *world) KeptVolumes(ctx context.Context, kept string) ([]inventory.Volume, error) {
+	labelled := slice.Filter(w.volumes, func(v *volume) bool { return v.kept == kept })
+	return w.Volumes(ctx, slice.Map(labelled, func(v *volume) string { return v.id }))
+}
+
+// slots returns the first volume at each of a member's places; for "", at every place.
+func (w *world) slots(key string) []*volume {
+	return slice.Filter(w.volumes, func(v *volume) bool { return v.id == v.slot && (key == "" || v.member == key) })
+}
+
+// filled reports whether an instance has some volume at each of its member's places.
+func (w *world) filled(in *instance, has func(inventory.Holder) bool) bool {
+	return !slices.ContainsFunc(w.volumes, func(slot *volume) bool {
+		return slot.member == in.Tags["Name"] && slot.id == slot.slot &&
+			!slices.ContainsFunc(w.volumes, func(v *volume) bool {
+				return v.slot == slot.id && v.holder.at(w.now).InstanceID == in.ID && has(v.holder.at(w.now))
+			})
+	})
 }

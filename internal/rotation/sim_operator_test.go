@@ -45,7 +45,7 @@ func (w *world) operate() {
 		}
 
 		ends := slices.Contains([]journal.Outcome{journal.Finished, journal.UpToDate, journal.RolledBack, journal.Reverted}, e.Outcome)
-		ends = ends && (e.Outcome != journal.UpToDate || req.Verb == rotation.Now || req.Verb == rotation.Rollback)
+		ends = ends && e.Purpose == "" && (e.Outcome != journal.UpToDate || req.Verb == rotation.Now || req.Verb == rotation.Rollback)
 		if ends && open {
 			w.breach("a rotation is still open after " + string(e.Outcome))
 		}
@@ -85,6 +85,8 @@ func (w *world) nextRequest(e event.Event) rotation.Request {
 		w.local, w.remote, w.tampered = *w.tampered, *w.tampered, nil
 	}
 	switch {
+	case w.journal != nil && w.journal.Purpose != "":
+		return w.nextOfOpen(e)
 	case w.wantsBack || sick && stuck:
 		// The service is down anyway, and only the image is why.
 		ignore := sick && strings.Contains(strings.Join(e.Situation, " "), "--ignore-health")
@@ -115,6 +117,8 @@ func typed(line string) rotation.Request {
 			req.Members = append(req.Members, words[i+1])
 		case "--batches":
 			req.Batches = new(int(words[i+1][0] - '0'))
+		case "--rotation":
+			req.Set = words[i+1]
 		case "--anytime":
 			req.Anytime = true
 		}
@@ -256,7 +260,7 @@ func (w *world) mendWhatIsDown() bool {
 }
 
 func (w *world) runsWholeOnceStarted(in *instance) bool {
-	return slice.All(w.volumes, func(v *volume) bool { return v.member != in.Tags["Name"] || v.holder.at(w.now).InstanceID == in.ID })
+	return w.filled(in, func(inventory.Holder) bool { return true })
 }
 
 // registerByHand puts back the registrations that nothing records: those of an

@@ -70,6 +70,8 @@ func (w *world) hear(e event.Event) {
 		for _, key := range keys {
 			w.instanceOf(key).givenUp = !w.instanceOf(key).joined
 		}
+	case e.Kind == event.Started && e.Purpose != "":
+		w.lost = false // it has a journal of its own
 	case e.Kind == event.Started && e.Message != "":
 		w.announced = slices.Concat(w.announced, keys)
 		if w.req.Verb == rotation.Tick {
@@ -107,9 +109,7 @@ func (w *world) whole(key string, also func(*instance) bool) *instance {
 }
 
 func (w *world) runsWhole(in *instance) bool {
-	return in.power.at(w.now) == inventory.Running && !slices.ContainsFunc(w.volumes, func(v *volume) bool {
-		return v.member == in.Tags["Name"] && v.holder.at(w.now) != inventory.Holder{InstanceID: in.ID, Status: inventory.Attached}
-	})
+	return in.power.at(w.now) == inventory.Running && w.filled(in, func(h inventory.Holder) bool { return h.Status == inventory.Attached })
 }
 
 // working returns the instance on which a member's service works.
@@ -134,6 +134,9 @@ func (w *world) checkDetach(v *volume, from *instance) {
 func (w *world) checkAttach(v *volume, to *instance) {
 	if v.unsaved && to.AMI == targetAMI && !slices.Contains(to.held, v.id) && !w.wantsBack && !w.byHand() {
 		w.breach(v.id + " went to a new image without a fresh snapshot")
+	}
+	if slices.ContainsFunc(to.held, func(id string) bool { return w.volume(id).source == "" != (v.source == "") }) && !w.byHand() {
+		w.breach(to.ID + " got volumes of different times")
 	}
 	to.held = append(to.held, v.id)
 }
@@ -191,8 +194,14 @@ func (w *world) checkPromises() {
 		plan.changes = nil
 	}
 	for _, c := range plan.changes {
-		if key := c.After.Tags["Name"]; c.Action == guard.Replace && c.Type == guard.InstanceType && !slices.Contains(w.announced, key) {
+		if key := c.After.Tags["Name"]; c.Action == guard.Replace && c.Type == guard.InstanceType && !slices.Contains(w.announced, key) && !w.beyondPins(c) {
 			w.breach(fmt.Sprintf("promise 3: a plain plan would replace %s, outside the batch in flight", c.Address))
+		}
+	}
+
+	for _, v := range w.volumes {
+		if w.state[volumeAddress(v)].volume != v.id && v.kept == "" {
+			w.breach("promise 5: " + v.id + " is neither in the state nor labelled")
 		}
 	}
 
@@ -293,7 +302,10 @@ var intents = map[string][]journal.Step{
 	"terminate":  {"retire", "unpark", "plan", "launch", "sweep"},
 	"apply":      {"apply", "launch", "adopt"},
 	"mv":         {"park", "unpark"},
-	"rm":         {"retire", "unpark"},
+	"rm":         {"retire", "unpark", "swap"},
+	"import":     {"swap"},
+	"make":       {"copy"},
+	"label":      {"swap"},
 }
 
 func (w *world) batch() *journal.Batch {
@@ -337,6 +349,9 @@ func (w *world) wouldReplace() string {
 
 // Promise 8: blame needs evidence.
 func (w *world) checkRejections(now []journal.Rejection) {
+	if w.job != "" && len(now) > 0 {
+		w.breach("promise 8: an image was rejected, though none has changed")
+	}
 	if len(now) <= len(w.rejected) || w.wantsBack {
 		return
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/rotatord/rotatord/internal/inventory"
 	"github.com/rotatord/rotatord/internal/plain"
 	"github.com/rotatord/rotatord/internal/rotation/port"
+	"github.com/rotatord/rotatord/internal/slice"
 	"github.com/rotatord/rotatord/internal/tfvars"
 )
 
@@ -32,6 +33,7 @@ type state map[string]resource
 
 type resource struct {
 	instance string
+	volume   string
 	tainted  bool
 }
 
@@ -50,7 +52,18 @@ type savedPlan struct {
 	serial    uint64
 }
 
-func attachmentAddress(v *volume) string { return fmt.Sprintf("aws_volume_attachment.data[%q]", v.id) }
+func attachmentAddress(v *volume) string {
+	return fmt.Sprintf("aws_volume_attachment.data[%q]", v.slot)
+}
+func volumeAddress(v *volume) string { return fmt.Sprintf("aws_ebs_volume.data[%q]", v.slot) }
+
+// scriptFor returns the user data that the configuration gives a member.
+func (w *world) scriptFor(key string) string {
+	if !w.namesVolumes {
+		return ""
+	}
+	return strings.Join(slice.Map(w.slots(key), func(v *volume) string { return w.state[volumeAddress(v)].volume }), " ")
+}
 
 // dependents returns the types of a member's resources that hold no data.
 func (w *world) dependents() []string {
@@ -75,9 +88,11 @@ func (w *world) enlist(m member, in *instance) {
 	for i := range m.volumes {
 		in.held = append(in.held, fmt.Sprintf("vol-%s%d", m.key, i))
 		v := &volume{id: fmt.Sprintf("vol-%s%d", m.key, i), member: m.key, device: "/dev/sd" + string(rune('f'+i))}
+		v.slot = v.id
 		v.holder.set(w.now, inventory.Holder{InstanceID: in.ID, Status: inventory.Attached})
-		w.volumes, w.state[attachmentAddress(v)] = append(w.volumes, v), resource{instance: in.ID}
+		w.volumes, w.state[attachmentAddress(v)], w.state[volumeAddress(v)] = append(w.volumes, v), resource{instance: in.ID, volume: v.id}, resource{volume: v.id}
 	}
+	in.script = w.scriptFor(m.key)
 	for _, kind := range w.dependents() {
 		w.state[fmt.Sprintf("%s.db[%q]", kind, m.key)] = resource{instance: in.ID}
 	}
@@ -90,13 +105,16 @@ func (w *world) enlist(m member, in *instance) {
 func (w *world) refresh() state {
 	s := maps.Clone(w.state)
 	for address, r := range s {
+		if r.volume != "" {
+			continue
+		}
 		in := w.instance(r.instance)
 		if strings.HasPrefix(address, guard.InstanceType) && !w.alive(in) || strings.HasPrefix(address, targetType) && in.target.at(w.now) != "healthy" {
 			delete(s, address)
 		}
 	}
 	for _, v := range w.volumes {
-		if address := attachmentAddress(v); v.holder.at(w.now).InstanceID != s[address].instance {
+		if address := attachmentAddress(v); s[address].volume == v.id && v.holder.at(w.now).InstanceID != s[address].instance {
 			delete(s, address)
 		}
 	}
@@ -107,16 +125,28 @@ func (w *world) refresh() state {
 func (w *world) plan(values tfvars.Values, req port.PlanRequest) (savedPlan, error) {
 	s := w.refresh()
 	targeted := func(address string) bool { return len(req.Targets) == 0 || slices.Contains(req.Targets, address) }
-	// Dependencies are taken by resource: one dependent pulls in every member.
-	pulledIn := slices.ContainsFunc(req.Targets, func(t string) bool { return !strings.HasPrefix(t, guard.InstanceType) })
+	// Dependencies are taken by resource: one dependent pulls in every member, unless a target names some instance of theirs.
+	pulledIn := slices.ContainsFunc(req.Targets, func(t string) bool { return t != unrelated }) &&
+		!slices.ContainsFunc(req.Targets, func(t string) bool { return strings.HasPrefix(t, guard.InstanceType) })
 	var changes []guard.Change
 	for _, m := range w.members {
 		if _, parked := s[inventory.ParkedAddress("db", m.key)]; parked && len(req.Targets) == 0 {
 			return savedPlan{}, &guard.PlanError{Diagnostics: []guard.Diagnostic{{Summary: "Instance cannot be destroyed"}}}
 		}
 		r, exists := s[m.address()]
-		ami, id := values.AMI(m.key), r.instance
-		if !exists || r.tainted || slices.Contains(req.Replace, m.address()) || w.form == pinsOnly && w.instance(id).AMI != ami {
+		ami, id, in := values.AMI(m.key), r.instance, w.instance(r.instance)
+		var edits []string
+		if exists && (in.Type != w.code || w.drifted == m.key) {
+			edits = append(edits, "instance_type")
+		}
+		if exists && in.script != w.scriptFor(m.key) {
+			edits = append(edits, "user_data")
+		}
+		forced := w.forcesNew && len(edits) > 0
+		switch {
+		case !targeted(m.address()) && !pulledIn:
+			id = w.state[m.address()].instance // it is not even refreshed
+		case !exists || r.tainted || forced || slices.Contains(req.Replace, m.address()) || w.form == pinsOnly && in.AMI != ami:
 			c := guard.Change{
 				Address: m.address(), Type: guard.InstanceType, Action: guard.Create, Attrs: []string{"ami", "id"}, Unknown: []string{"id"},
 				Before: guard.Object{ID: id}, After: guard.Object{AMI: ami, Subnet: m.zone, PrivateIP: plain.When(w.fixedIP, "fixed-"+m.key), Tags: map[string]string{"Name": m.key}},
@@ -124,13 +154,17 @@ func (w *world) plan(values tfvars.Values, req port.PlanRequest) (savedPlan, err
 			if id = ""; exists {
 				c.Action = guard.Replace
 			}
-			if targeted(c.Address) || pulledIn {
-				changes = append(changes, c)
+			if w.job != "" {
+				c.Attrs = append(c.Attrs, edits...)
 			}
-		} else if w.drifted == m.key && (targeted(m.address()) || pulledIn) {
+			if forced {
+				c.ForcedBy = edits
+			}
+			changes = append(changes, c)
+		case len(edits) > 0:
 			changes = append(changes, guard.Change{
-				Address: m.address(), Type: guard.InstanceType, Action: guard.Update, Attrs: []string{"instance_type"},
-				Before: guard.Object{ID: id}, After: guard.Object{ID: id, AMI: w.instance(id).AMI, Tags: map[string]string{"Name": m.key}},
+				Address: m.address(), Type: guard.InstanceType, Action: guard.Update, Attrs: edits,
+				Before: guard.Object{ID: id}, After: guard.Object{ID: id, AMI: in.AMI, Tags: map[string]string{"Name": m.key}},
 			})
 		}
 		for _, c := range w.planDependents(s, m, id) {
@@ -149,7 +183,7 @@ func (w *world) plan(values tfvars.Values, req port.PlanRequest) (savedPlan, err
 func (w *world) planDependents(s state, m member, id string) (changes []guard.Change) {
 	add := func(kind, address string, object guard.Object) {
 		r, exists := s[address]
-		if exists && r.instance == id {
+		if exists && r.instance == id && r.volume == object.VolumeID {
 			return
 		}
 		c := guard.Change{Address: address, Type: kind, Action: guard.Create, Attrs: []string{"instance"}, After: object}
@@ -161,16 +195,20 @@ func (w *world) planDependents(s state, m member, id string) (changes []guard.Ch
 		}
 		if exists {
 			c.Action, c.Before = guard.Replace, object
-			if c.Before.InstanceID = r.instance; kind == recordType {
+			if c.Before.InstanceID, c.Before.VolumeID = r.instance, r.volume; kind == recordType {
 				c.Action = guard.Update
 			}
 		}
 		changes = append(changes, c)
 	}
 	for _, v := range w.volumes {
-		if v.member == m.key {
-			add(guard.AttachmentType, attachmentAddress(v), guard.Object{VolumeID: v.id, Device: v.device})
+		if v.member != m.key || v.id != v.slot {
+			continue
 		}
+		if s[volumeAddress(v)].volume == "" {
+			changes = append(changes, guard.Change{Address: volumeAddress(v), Type: guard.VolumeType, Action: guard.Create})
+		}
+		add(guard.AttachmentType, attachmentAddress(v), guard.Object{VolumeID: s[volumeAddress(v)].volume, Device: v.device})
 	}
 	for _, kind := range w.dependents() {
 		add(kind, fmt.Sprintf("%s.db[%q]", kind, m.key), guard.Object{})
@@ -254,6 +292,10 @@ func (w *world) create(ctx context.Context, c guard.Change) error {
 		w.drifted = ""
 		return nil
 	}
+	if c.Type == guard.VolumeType || c.Type == guard.AttachmentType && c.After.VolumeID == "" {
+		w.breach("an empty volume was made for " + c.Address)
+		return nil
+	}
 	m := w.members[slices.IndexFunc(w.members, func(m member) bool { return m.key == c.After.Tags["Name"] })]
 	in := w.instance(w.state[m.address()].instance)
 	if c.Type == guard.InstanceType && w.chance("no capacity", w.faults.noCapacity) {
@@ -263,7 +305,9 @@ func (w *world) create(ctx context.Context, c guard.Change) error {
 	err := w.provider(ctx, "create "+c.Address, func() (err error) {
 		switch c.Type {
 		case guard.InstanceType:
-			in, err = w.launch(m, c.After.AMI)
+			if in, err = w.launch(m, c.After.AMI); err == nil {
+				in.script = w.scriptFor(m.key)
+			}
 		case guard.AttachmentType:
 			err = w.attachVolume(w.volume(c.After.VolumeID), in)
 		case targetType:
@@ -275,7 +319,7 @@ func (w *world) create(ctx context.Context, c guard.Change) error {
 		return err
 	}
 	tainted := c.Type == guard.InstanceType && w.chance("tainted instance", w.faults.applyError)
-	if w.state[c.Address] = (resource{instance: in.ID, tainted: tainted}); tainted {
+	if w.state[c.Address] = (resource{instance: in.ID, volume: c.After.VolumeID, tainted: tainted}); tainted {
 		return errors.New("the provider gave up on " + in.ID)
 	}
 	return nil
@@ -285,7 +329,7 @@ func (w *world) create(ctx context.Context, c guard.Change) error {
 func (w *world) colleagueApplies() {
 	plan, err := w.plan(w.remote, port.PlanRequest{})
 	// A colleague reads the plan, and does not apply one that a careless edit has filled with replacements.
-	if err != nil || w.lock != "" || !w.remote.Equal(w.local) || w.tampered != nil {
+	if err != nil || w.lock != "" || !w.remote.Equal(w.local) || w.tampered != nil || w.job != "" && w.forewarned(plan) {
 		return
 	}
 	defer func(was string) { w.actor = was }(w.actor)
@@ -307,10 +351,12 @@ func (w *world) State(ctx context.Context) (inventory.State, error) {
 			s.Instances = append(s.Instances, inventory.StateInstance{Address: address, ID: in.ID, AMI: in.AMI, Zone: in.Zone, Tainted: r.tainted})
 		}
 	}
-	for _, v := range w.volumes {
-		s.Volumes = append(s.Volumes, inventory.StateVolume{ID: v.id})
+	for _, v := range w.slots("") {
+		if r, ok := w.state[volumeAddress(v)]; ok {
+			s.Volumes = append(s.Volumes, inventory.StateVolume{Address: volumeAddress(v), ID: r.volume})
+		}
 		if r, ok := w.state[attachmentAddress(v)]; ok {
-			s.Attachments = append(s.Attachments, inventory.Attachment{Address: attachmentAddress(v), VolumeID: v.id, InstanceID: r.instance, Device: v.device})
+			s.Attachments = append(s.Attachments, inventory.Attachment{Address: attachmentAddress(v), VolumeID: r.volume, InstanceID: r.instance, Device: v.device})
 		}
 	}
 	return s, ctx.Err()
@@ -395,6 +441,20 @@ func (w *world) Move(ctx context.Context, from, to string) error {
 
 func (w *world) Forget(ctx context.Context, addresses []string) error {
 	return w.editState(ctx, "rm", addresses, func() {})
+}
+
+func (w *world) Import(ctx context.Context, address, id string) error {
+	return w.locked(ctx, func() error {
+		return w.provider(ctx, "import "+address+" "+id, func() error {
+			w.checkIntent("import")
+			if _, taken := w.state[address]; taken {
+				return errors.New("resource already managed by Terraform")
+			}
+			w.state[address] = resource{volume: id}
+			w.serial++
+			return nil
+		})
+	})
 }
 
 func (w *world) OnWarning(func(string)) {}

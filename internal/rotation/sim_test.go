@@ -16,7 +16,7 @@ import (
 )
 
 var (
-	runs     = flag.Int("runs", 2000, "seeds that TestSimulation tries")
+	runs     = flag.Int("runs", 2000, "seeds that each simulation tries")
 	onlySeed = flag.Int("seed", 0, "try this one seed, and print all that happens")
 )
 
@@ -114,15 +114,14 @@ func (w *world) failure() string {
 }
 
 // simulate runs seeds on all cores, and passes each finished world to one function at a time.
-func simulate(seeds int, each func(seed uint64, w *world)) {
+func simulate(seeds int, play func(seed uint64) *world, each func(seed uint64, w *world)) {
 	var wg sync.WaitGroup
 	var mu sync.Mutex
 	workers := runtime.GOMAXPROCS(0)
 	for worker := range workers {
 		wg.Go(func() {
 			for seed := uint64(worker + 1); seed <= uint64(seeds); seed += uint64(workers) {
-				w := newWorld(seed, generate(seed))
-				w.operate()
+				w := play(seed)
 				mu.Lock()
 				each(seed, w)
 				mu.Unlock()
@@ -132,10 +131,28 @@ func simulate(seeds int, each func(seed uint64, w *world)) {
 	wg.Wait()
 }
 
+func playImage(seed uint64) *world {
+	w := newWorld(seed, generate(seed))
+	w.operate()
+	return w
+}
+
 func TestSimulation(t *testing.T) {
+	runSeeds(t, playImage,
+		"crash", "signal", "lease loss", "throttling", "lost answer", "no capacity", "apply error", "tainted instance",
+		"colleague moved a member", "sickness", "hook failure", "full disk", "rejected push", "remote outage", "lost journal",
+		"own stale lock", "finished", "rolled-back", "reverted", "halted", "needs-approval", "paused", "cancelled",
+		"death", "drift", "withdrawn image", "long full disk", "missing program", "pause", "cancel", "rollback", "edit", "second run", "added member",
+		"ignored health", "targeted apply as advised", "aws command as advised",
+		"election", "lockout", "refusal", "handover", "readdress", "prepare", "before_rotation",
+	)
+}
+
+// runSeeds fails on a seed that breaks a promise, and on anything expected that none has seen.
+func runSeeds(t *testing.T, play func(seed uint64) *world, expected ...string) {
 	if seed := uint64(*onlySeed); seed != 0 {
-		w := newWorld(seed, generate(seed))
-		if w.operate(); w.broken != nil {
+		w := play(seed)
+		if w.broken != nil {
 			t.Fail()
 		}
 		t.Log(w.failure())
@@ -144,7 +161,7 @@ func TestSimulation(t *testing.T) {
 	skipIfShort(t)
 	defer debug.SetGCPercent(debug.SetGCPercent(800)) // worlds are small and short-lived
 	happened, failures := map[string]int{}, 0
-	simulate(*runs, func(seed uint64, w *world) {
+	simulate(*runs, play, func(seed uint64, w *world) {
 		for what, n := range w.happened {
 			happened[what] += n
 		}
@@ -160,14 +177,7 @@ func TestSimulation(t *testing.T) {
 	t.Logf("%d runs, %d failed: %v", *runs, failures, happened)
 
 	// A generator that stopped producing a fault would make this test pass for nothing.
-	for _, what := range []string{
-		"crash", "signal", "lease loss", "throttling", "lost answer", "no capacity", "apply error", "tainted instance",
-		"colleague moved a member", "sickness", "hook failure", "full disk", "rejected push", "remote outage", "lost journal",
-		"own stale lock", "finished", "rolled-back", "reverted", "halted", "needs-approval", "paused", "cancelled",
-		"death", "drift", "withdrawn image", "long full disk", "missing program", "pause", "cancel", "rollback", "edit", "second run", "added member",
-		"ignored health", "targeted apply as advised", "aws command as advised",
-		"election", "lockout", "refusal", "handover", "readdress", "prepare", "before_rotation",
-	} {
+	for _, what := range expected {
 		if happened[what] == 0 {
 			t.Errorf("no run saw this: %s", what)
 		}
@@ -216,18 +226,22 @@ func TestCrashBeforeAndAfterEveryEffect(t *testing.T) {
 			t.Run(fmt.Sprintf("%s bad on %q", strategy, badOn), func(t *testing.T) {
 				s := threeMembers(strategy)
 				s.badOn = badOn
-				for moment := 1; ; moment++ {
-					w := newWorld(1, s)
-					w.crashAt = moment
-					if w.operate(); w.broken != nil {
-						t.Fatalf("crash at moment %d: %s", moment, w.failure())
-					}
-					if w.effects < moment {
-						t.Logf("%d moments", moment-1)
-						return
-					}
-				}
+				crashAtEachMoment(t, s, (*world).operate)
 			})
+		}
+	}
+}
+
+func crashAtEachMoment(t *testing.T, s scenario, operate func(*world)) {
+	for moment := 1; ; moment++ {
+		w := newWorld(1, s)
+		w.crashAt = moment
+		if operate(w); w.broken != nil {
+			t.Fatalf("crash at moment %d: %s", moment, w.failure())
+		}
+		if w.effects < moment {
+			t.Logf("%d moments", moment-1)
+			return
 		}
 	}
 }

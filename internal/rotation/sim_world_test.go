@@ -86,6 +86,7 @@ type scenario struct {
 	checks checks
 	hooks  hooks
 	service
+	dayTwo
 
 	badOn    string        // the member on which the target is unhealthy; "*" for all
 	badAfter time.Duration // how long it seems well first
@@ -127,6 +128,7 @@ type world struct {
 	local, remote tfvars.Values
 	unreachable   time.Time // until then
 	reviewer      port.Reviewer
+	code          string // the instance type that the configuration has
 
 	effects, crashAt int // crashAt counts the moments before and after each effect
 	die              context.CancelCauseFunc

@@ -1,6 +1,7 @@
 package decide
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -62,9 +63,13 @@ func (a *admission) admit() error {
 		return &Need{Topic: NeedFiles}
 	}
 	if a.s.Record == nil && a.s.Request.Verb == Tick && a.s.LastSeen.Settled && !a.o.HasFleet() {
+		due, err := retiring(a.f, a.s, a.o, a.s.LastSeen.Members)
+		if err != nil {
+			return err
+		}
 		if same, err := nothingNew(a.f, a.s.LastSeen, a.o); err != nil {
 			return err
-		} else if same {
+		} else if same && len(due) == 0 {
 			a.learn(chose{a.o.Choice.Image, *a.o.Choice})
 			a.learn(upToDate(a.s))
 			return nil
@@ -73,7 +78,7 @@ func (a *admission) admit() error {
 	if !a.o.HasFleet() {
 		return &Need{Topic: NeedFleet}
 	}
-	if err := a.open(); err != nil || a.s.Idle != nil || a.s.Opened || a.s.Record.Rollback || a.s.Mending() {
+	if err := a.open(); err != nil || a.s.Idle != nil || a.s.Opened || a.s.Record.Rollback || a.s.Mends() {
 		return err
 	}
 	a.mayStart()
@@ -92,6 +97,7 @@ func held(f config.Fleet, s State, o Observed) (Ending, bool) {
 	case r == nil && o.Pending.Pause:
 		return Ending{Outcome: journal.Paused, Reason: "paused by " + o.Pending.By}, true
 	case r == nil || r.Hold == nil:
+	case r.Hold.Outcome == journal.Halted && s.Request.IgnoreHealth: // a resume cannot say that
 	case r.Hold.Outcome == journal.Halted:
 		return Ending{Outcome: journal.AwaitsPerson, Reason: fmt.Sprintf("halted at %s: %s", r.Hold.Since.UTC().Format(time.DateTime+" MST"), r.Hold.Reason)}, true
 	case r.Hold.Outcome == journal.NeedsApproval,
@@ -113,13 +119,22 @@ func (a *admission) open() error {
 			return Refusal(findings)
 		}
 	}
-	switch {
-	case a.s.Request.Verb == Rollback && !a.s.Mending(): // a mend ends first, and the request is then taken anew
+	switch verb := a.s.Request.Verb; {
+	case verb == Rollback && a.s.Record != nil && a.s.Record.Purpose != journal.ToImage:
+		return a.turnBack()
+	case verb == Rollback && !a.s.Mending(): // a mend ends first, and the request is then taken anew
 		return a.openRollback()
 	case a.s.Record != nil:
 		return a.reopen()
+	case verb == Replace:
+		return a.openReplacement()
+	case verb == Restore:
+		return a.openRestore()
 	}
 	if err := a.openNew(); err != nil {
+		return err
+	}
+	if err := a.openRetirement(); err != nil {
 		return err
 	}
 	if err := a.openMend(); err != nil || a.s.Mending() {
@@ -144,12 +159,8 @@ func (a *admission) reopen() error {
 	if req.Verb == Rollback {
 		req.Verb = Resume // of the rollback that is open
 	}
-	if req.AMI != "" && (req.AMI != r.Target || r.Rollback) {
-		return Refusal{{
-			Name:  guard.RotationOpen,
-			Cause: fmt.Sprintf("rotation %s is still open, and its target %s is fixed", r.ID, r.Target),
-			Fix:   fmt.Sprintf("Finish it with `rotate now %[1]s`, or end it with `rotate cancel %[1]s`", a.f.Name),
-		}}
+	if err := conflict(a.f, a.s, a.o); err != nil {
+		return err
 	}
 	var hold journal.Outcome
 	if r.Hold != nil {
@@ -168,13 +179,13 @@ func (a *admission) reopen() error {
 	if req.Verb == Resume && harmless(a.f, r, a.o) {
 		a.learn(accepted(a.o.Values))
 	}
-	if req.Verb == Now || hold == journal.Limited && (req.Verb == Tick || req.Verb == Resume) {
+	if req.Verb == Now || req.Verb == Replace || hold == journal.Limited && (req.Verb == Tick || req.Verb == Resume) {
 		if err := checkNames(a.f, a.s, a.o); err != nil {
 			return err
 		}
 		a.learn(limited{})
 	}
-	if b := a.s.Batch(); a.s.Mending() && b != nil && !Parks(b) {
+	if b := a.s.Batch(); a.s.Mends() && b != nil && !Parks(b) {
 		// A mend has no reason to replace an instance that a person has launched since.
 		a.learn(homed(slice.Filter(a.o.Fleet.Members, func(m inventory.Member) bool { return InBatch(b, m.Key) && m.Instance.Alive() && !m.Tainted })))
 	}
@@ -188,7 +199,7 @@ func (a *admission) reopen() error {
 // checkNames refuses a request for members that it could not move.
 func checkNames(f config.Fleet, s State, o Observed) error {
 	for _, key := range s.Request.Members {
-		if _, ok := o.Fleet.Member(key); !ok && !InBatch(s.Batch(), key) {
+		if _, ok := o.Fleet.Member(key); !ok && !InBatch(s.Batch(), key) && (s.Record == nil || s.Record.Marked[key].Reason == "") {
 			return &UsageError{fmt.Sprintf("fleet %s has no member %q; it has %s", f.Name, key, plain.List(keysOf(o.Fleet.Members)))}
 		}
 		if skipped(f, key) {
@@ -202,7 +213,7 @@ func checkNames(f config.Fleet, s State, o Observed) error {
 func abandon(f config.Fleet, b *journal.Batch, o Observed) (abandoned, error) {
 	members := Arriving(b, o.Fleet)
 	for _, m := range members {
-		problem := AttachmentProblem(m.Instance, m.Volumes.IDs())
+		problem := cmp.Or(AttachmentProblem(m.Instance, m.Volumes.IDs()), unswapped(m, o.Fleet.State))
 		if _, parked := Parked(f, m.Key, o.Fleet); parked {
 			problem = "its old instance is still parked"
 		}
@@ -214,14 +225,17 @@ func abandon(f config.Fleet, b *journal.Batch, o Observed) (abandoned, error) {
 			}}
 		}
 	}
-	return slice.Map(slice.Filter(members, func(m BatchMember) bool { return m.Instance.AMI != m.FromAMI }), BatchMember.Rotated), nil
+	moved := func(m BatchMember) bool {
+		return m.Instance.AMI != m.FromAMI || m.Reason != "" && m.Instance.ID != m.Original
+	}
+	return slice.Map(slice.Filter(members, moved), BatchMember.Rotated), nil
 }
 
 // mayStart holds a new rotation back until its window opens and, in review
 // mode, until its commit is merged.
 func (a *admission) mayStart() {
 	r := a.s.Record
-	a.NewImage = r.Target != a.o.Values.New
+	a.NewImage = stages(r, a.o.Values)
 	switch stagesOnly := r.Until != nil && *r.Until == 0; {
 	case a.NewImage && reviewed(a.f):
 		a.learn(proposes{})

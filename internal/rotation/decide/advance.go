@@ -151,6 +151,8 @@ func (l Lacking) apply(s *State)    { s.Lacking = bool(l) }
 func (approved) apply(s *State)     { s.Record.Approved = true }
 func (unheld) apply(s *State)       { s.Record.Hold = nil }
 
+func (h endsAs) apply(s *State) { s.Record.Ending = new(journal.Hold(h)) }
+
 func (v accepted) apply(s *State) { s.Record.Written = journal.Values(v) }
 
 func (d drafted) apply(s *State) { s.Record = writable(d.record) }
@@ -183,7 +185,7 @@ func (members homed) apply(s *State) {
 
 func (limited) apply(s *State) {
 	r, req := s.Record, s.Request
-	r.Only, r.Until, r.Anytime = req.Members, nil, req.Anytime
+	r.Only, r.Until, r.Anytime = req.Members, nil, req.Anytime || r.Restore != nil
 	if req.Batches != nil {
 		r.Until = new(r.Batches + *req.Batches)
 	}
@@ -219,6 +221,28 @@ func (stale StaleOutputs) apply(s *State) { s.Record.StaleOutputs = bool(stale) 
 func (c Cleared) apply(s *State) {
 	s.Cleared, s.Staged = true, c.Staged
 	s.Record.Disposable, s.Record.Roster = c.Disposable, c.Roster
+}
+
+func (all Outdated) apply(s *State) {
+	r := s.Record
+	r.Outdated, r.Marked = all, maps.Clone(r.Marked)
+	changed := slice.Index(Changed(all), func(m journal.Outdated) string { return m.Key })
+	for key, mark := range r.Marked {
+		if _, differs := changed[key]; mark.Reason == journal.OnRequest || mark.Reason == journal.ForCode {
+			if mark.Reason = journal.OnRequest; differs {
+				mark.Reason = journal.ForCode
+			}
+			r.Marked[key] = mark
+		}
+	}
+}
+
+func (swaps Made) apply(s *State) {
+	eachMove(s, func(m *journal.Move) { m.Swaps = swaps })
+	if r := s.Record; r.Restore != nil { // an attempt after an undo takes the same volumes
+		r.Restore = new(*r.Restore)
+		r.Restore.Swaps = swaps
+	}
 }
 
 func (f Foreseen) apply(s *State)  { s.Record.Baseline, s.Record.Rehearsed = f.Baseline, f.Rehearsed }
@@ -325,6 +349,11 @@ func (t Turned) apply(s *State) {
 	if AnyStopped(b) {
 		r.VainStops++
 	}
+	for _, m := range t.Members {
+		if len(m.Swaps) > 0 && m.Instance.ID != m.Original { // its AMI cannot tell that it has to go
+			moveOf(s, m.Key).Discarded = m.Instance.ID
+		}
+	}
 	b.Undo, b.Doing, b.Done, s.Ready = t.Reason, "", "", false
 	b.Hooked, b.OutAlready = false, false // other instances leave now
 }
@@ -334,9 +363,13 @@ func (members Finished) apply(s *State) {
 	if s.Mending() && s.LastSeen.Trail == nil {
 		s.Ungrouped = BatchKeys(r.Batch)
 	}
-	if r.Batch.Undo != "" {
+	switch {
+	case r.Batch.Mends && r.Purpose == journal.ToReplace:
+		launched := slice.Filter(members, func(m journal.Rotated) bool { return m.NewInstance != "" })
+		r.Batches, r.Rotated = r.Batches+1, slices.Concat(r.Rotated, launched)
+	case r.Batch.Undo != "":
 		r.Undone++
-	} else {
+	default:
 		r.Batches, r.VainStops, r.Rotated = r.Batches+1, 0, slices.Concat(r.Rotated, members)
 	}
 	r.Batch, r.Unproven = nil, true

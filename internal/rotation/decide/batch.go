@@ -17,14 +17,28 @@ type BatchMember struct {
 	Instance inventory.Instance
 }
 
+// with returns a move with one of its member's instances, and the volumes that belong on that.
+func with(b *journal.Batch, m journal.Move, in inventory.Instance) BatchMember {
+	m.Volumes = volumesOn(b, m, in)
+	return BatchMember{m, in}
+}
+
+func moveIn(b *journal.Batch, key string) journal.Move {
+	return b.Moves[slices.IndexFunc(b.Moves, func(m journal.Move) bool { return m.Key == key })]
+}
+
 // NewBatch records what some members have now, which is what an undo restores.
 func NewBatch(f config.Fleet, s State, o Observed, members []inventory.Member, targets map[string][]inventory.Target) journal.Batch {
+	var swaps []journal.Swap
+	if s.Record.Restore != nil {
+		swaps = s.Record.Restore.Swaps
+	}
 	return journal.Batch{
-		Number: s.Record.Batches + 1, Strategy: string(f.Rollout.Strategy), Started: o.Now,
+		Number: s.Record.Batches + 1, Strategy: string(strategyFor(f, s.Record, members)), Started: o.Now,
 		Sick: slices.Contains(s.Sick, members[0].Key),
 		Moves: slice.Map(members, func(m inventory.Member) journal.Move {
 			return journal.Move{
-				Key: m.Key, Address: m.Address, FromAMI: m.Instance.AMI, ToAMI: RotationAMI(s.Record, m),
+				Key: m.Key, Address: m.Address, FromAMI: m.Instance.AMI, ToAMI: RotationAMI(s.Record, m), Reason: MarkOf(s.Record, m), Swaps: swaps,
 				Original: m.Instance.ID, OriginalIP: m.Instance.PrivateIP, Volumes: m.Attachments, Node: nodeOf(o.Clusters, m.Key),
 				Targets: slice.Filter(targets[m.Instance.ID], func(t inventory.Target) bool { return !t.Draining }),
 			}
@@ -54,7 +68,8 @@ func BatchAMI(b *journal.Batch, m journal.Move) string {
 // goes by the AMI that EC2 reports: under ignore_changes, an empty plan says nothing.
 func arrived(b *journal.Batch, m journal.Move, fleet inventory.Fleet) bool {
 	now, ok := fleet.Member(m.Key)
-	return ok && now.Instance.Alive() && !now.Tainted && now.Instance.AMI == BatchAMI(b, m) && (b.Undo != "" || now.Instance.ID != m.Original)
+	return ok && now.Instance.Alive() && !now.Tainted && now.Instance.AMI == BatchAMI(b, m) &&
+		now.Instance.ID != m.Discarded && (b.Undo != "" || now.Instance.ID != m.Original)
 }
 
 // AllArrived reports whether a batch has no instance left to replace.
@@ -90,7 +105,7 @@ func Leaving(b *journal.Batch, fleet inventory.Fleet) []BatchMember {
 			out = now
 		}
 		if out.Alive() {
-			all = append(all, BatchMember{m, out})
+			all = append(all, with(b, m, out))
 		}
 	}
 	return all
@@ -98,7 +113,7 @@ func Leaving(b *journal.Batch, fleet inventory.Fleet) []BatchMember {
 
 // Arriving returns the instance at each member's address.
 func Arriving(b *journal.Batch, fleet inventory.Fleet) []BatchMember {
-	return slice.Map(b.Moves, func(m journal.Move) BatchMember { return BatchMember{m, Current(m, fleet)} })
+	return slice.Map(b.Moves, func(m journal.Move) BatchMember { return with(b, m, Current(m, fleet)) })
 }
 
 // Returning returns the originals that an undo can put back in service.
@@ -107,7 +122,7 @@ func Returning(f config.Fleet, b *journal.Batch, fleet inventory.Fleet) []BatchM
 	for _, m := range b.Moves {
 		_, parked := Parked(f, m.Key, fleet)
 		if original := fleet.Live[m.Original]; original.Alive() && (parked || arrived(b, m, fleet) && Current(m, fleet).ID == m.Original) {
-			all = append(all, BatchMember{m, original})
+			all = append(all, with(b, m, original))
 		}
 	}
 	return all
@@ -129,10 +144,10 @@ func Rescuable(f config.Fleet, b *journal.Batch, fleet inventory.Fleet) (all []B
 			if len(m.Volumes) == 0 {
 				return in.Power == inventory.Running
 			}
-			return slices.ContainsFunc(m.Volumes.IDs(), in.Holds)
+			return slices.ContainsFunc(volumesOn(b, m, in).IDs(), in.Holds)
 		})
 		if candidates = append(holders, candidates...); len(candidates) > 0 {
-			all = append(all, BatchMember{m, candidates[0]})
+			all = append(all, with(b, m, candidates[0]))
 		}
 	}
 	return all
@@ -181,13 +196,16 @@ func VolumesOf(b *journal.Batch) []string {
 	ids := slices.Clone(b.Loose)
 	for _, m := range b.Moves {
 		ids = append(ids, m.Volumes.IDs()...)
+		for _, swap := range slice.Filter(m.Swaps, func(swap journal.Swap) bool { return swap.Restored != "" }) {
+			ids = append(ids, swap.Restored)
+		}
 	}
 	return ids
 }
 
 // Rotated returns a member as the history keeps it.
 func (m BatchMember) Rotated() journal.Rotated {
-	out := journal.Rotated{Key: m.Key, FromAMI: m.FromAMI, ToAMI: m.ToAMI, OldInstance: m.Original, Gap: span(m.Stopped, m.Attached), Out: span(m.Out, m.Healthy), Raised: m.Node.Raised}
+	out := journal.Rotated{Key: m.Key, FromAMI: m.FromAMI, ToAMI: m.ToAMI, Reason: m.Reason, OldInstance: m.Original, Gap: span(m.Stopped, m.Attached), Out: span(m.Out, m.Healthy), Raised: m.Node.Raised}
 	if m.Instance.ID != m.Original {
 		out.NewInstance = m.Instance.ID
 	}

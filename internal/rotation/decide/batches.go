@@ -14,7 +14,7 @@ import (
 func DueFor(r *journal.Rotation, m inventory.Member) journal.Reason {
 	switch mark, marked := r.Marked[m.Key]; {
 	case r.Rollback && m.Instance.AMI == r.Target && r.From[m.Key] != "",
-		!r.Rollback && m.Instance.AMI != r.Target && !slices.Contains(r.Ahead, m.Key):
+		!r.Rollback && lacksTarget(r, m):
 		return journal.ForImage
 	case marked && m.Instance.ID == mark.Instance:
 		return mark.Reason
@@ -47,7 +47,27 @@ func Behind(r *journal.Rotation, m inventory.Member) bool {
 	case GaveUp(r):
 		return m.Instance.AMI == r.Target
 	}
-	return m.Instance.AMI != r.Target && !slices.Contains(r.Ahead, m.Key)
+	return lacksTarget(r, m)
+}
+
+func lacksTarget(r *journal.Rotation, m inventory.Member) bool {
+	return r.Target != "" && m.Instance.AMI != r.Target && !slices.Contains(r.Ahead, m.Key)
+}
+
+// MarkOf is DueFor as it is stored and shown, where an image goes without saying.
+func MarkOf(r *journal.Rotation, m inventory.Member) journal.Reason {
+	if reason := DueFor(r, m); reason != journal.ForImage {
+		return reason
+	}
+	return ""
+}
+
+// Chosen returns the members that a person or a retiring host has singled out. They may be sick, and then go first.
+func Chosen(r *journal.Rotation) []string {
+	if len(r.Only) > 0 {
+		return r.Only
+	}
+	return sortedKeys(r.Marked)
 }
 
 func skipped(f config.Fleet, key string) bool { return slices.Contains(f.Rollout.Skip, key) }

@@ -101,11 +101,19 @@ func AttachmentProblem(in inventory.Instance, volumeIDs []string) string {
 	return ""
 }
 
+// BringBack returns the request for members that are down. A stopped one needs a start, and no new instance.
+func BringBack(keys []string, allGone bool) Request {
+	if allGone {
+		return Request{Verb: Replace, Members: keys}
+	}
+	return Request{Verb: Now, Members: keys}
+}
+
 // DownFindings names those of some members that the fleet counts on.
 func DownFindings(f config.Fleet, s State, down []inventory.Member) []guard.Finding {
 	down = slice.Filter(down, func(m inventory.Member) bool { return !skipped(f, m.Key) })
 	fix := "Bring it back with its volumes, which stops no member that serves"
-	commands := Request{Verb: Now, Members: keysOf(down)}.Command(f.Name)
+	commands := BringBack(keysOf(down), slice.All(down, func(m inventory.Member) bool { return !m.Instance.Alive() })).Command(f.Name)
 	if s.Opened && !s.Closed {
 		fix = "End the open rotation, which leaves each member on its AMI, and bring this one back with its volumes"
 		commands = Cancel.Command(f.Name) + "\n" + commands
@@ -126,7 +134,7 @@ func withAbsent(fleet inventory.Fleet, b *journal.Batch) []inventory.Member {
 		if original := fleet.Live[m.Original]; original.Alive() && (in.ID == "" || AttachmentProblem(original, ids) == "") {
 			in = original // parked, and its new instance has yet to take over
 		}
-		members = append(members, inventory.Member{Key: m.Key, Address: m.Address, Instance: in, Attachments: m.Volumes})
+		members = append(members, inventory.Member{Key: m.Key, Address: m.Address, Instance: in, Attachments: volumesOn(b, m, in)})
 	}
 	return byKey(members)
 }

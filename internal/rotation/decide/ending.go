@@ -25,7 +25,7 @@ type Closing struct {
 // Close decides what to save of an ending.
 func Close(f config.Fleet, s State, o Observed, e Ending) Closing {
 	r := s.Record
-	if e.Outcome == journal.Limited && r.Batches == 0 && len(r.Only) == 0 {
+	if e.Outcome == journal.Limited && r.Batches == 0 && len(r.Only) == 0 && r.Target != "" {
 		// No member has moved, so there is no reason to hold the fleet to this target.
 		e.Outcome, e.Reason = journal.Staged, fmt.Sprintf("new members get %s, and the others stay as they are", r.Target)
 	}
@@ -66,6 +66,6 @@ func Reported(f config.Fleet, s State, o Observed, e Ending) Ending {
 func Entry(r *journal.Rotation, e Ending, now time.Time) journal.Entry {
 	return journal.Entry{
 		ID: r.ID, Target: r.Target, Previous: r.Previous, By: r.By, Started: r.Started, Ended: now,
-		Outcome: e.Outcome, Reason: e.Reason, Rotated: r.Rotated,
+		Outcome: e.Outcome, Reason: e.Reason, Rotated: r.Rotated, Purpose: r.Purpose, Restore: r.Restore,
 	}
 }

@@ -72,6 +72,8 @@ type (
 	joinsRollback struct{}
 	// homed has a mend keep some members on the instances that they have.
 	homed []inventory.Member
+	// endsAs is how the rotation ends once its batch is undone.
+	endsAs journal.Hold
 	// rewound takes a batch back to just after a step.
 	rewound  journal.Step
 	proposes struct{}
@@ -106,6 +108,8 @@ type (
 		Disposable []string
 		Roster     []journal.Listed
 	}
+	// Outdated lists the members that a plain plan would change.
+	Outdated []journal.Outdated
 	// Foreseen is the standard that later plans are held to.
 	Foreseen struct{ Baseline, Rehearsed []guard.Change }
 	// Rehearsed is what a surge changes besides its instances.
@@ -142,6 +146,8 @@ type (
 		Registered map[string][]inventory.Target
 		At         time.Time
 	}
+	// Made is a restore's swaps, with the volumes that exist so far.
+	Made []journal.Swap
 	// Hooking says that before_stop is about to run.
 	Hooking struct{}
 	// Stopping is when some instances were asked to stop.
@@ -175,6 +181,8 @@ type (
 	Turned struct {
 		Ending
 		At time.Time
+		// Members has the instance at each address then.
+		Members []BatchMember
 	}
 	// Finished closes the batch, with its members as they are now.
 	Finished []journal.Rotated

@@ -97,7 +97,9 @@ func afterFailure(f config.Fleet, s State, o Observed) Decision {
 		e.Outcome = journal.Failed // a later run tries again
 	}
 	if b == nil || b.Undo != "" {
-		if b != nil {
+		if b != nil && b.Mends {
+			e.Reason = fmt.Sprintf("bringing %s back failed: %s", plain.List(BatchKeys(b)), e.Reason)
+		} else if b != nil {
 			e.Reason = fmt.Sprintf("undoing the batch (%s) failed: %s", b.Undo, e.Reason)
 		}
 		return Decision{Step: StepEnd, Ending: e}
@@ -119,7 +121,7 @@ func afterBatchFailure(f config.Fleet, s State, o Observed, e Ending) (Decision,
 		if problems, err = o.health(); err != nil {
 			return Decision{}, err
 		}
-		if !s.Rejected && !r.Rollback && blamesImage(b, x.Kind, problems) {
+		if !s.Rejected && !r.Rollback && r.Target != "" && blamesImage(b, x.Kind, problems) {
 			return Decision{Step: StepReject, Ending: e}, nil
 		}
 	}
@@ -150,6 +152,8 @@ func undoHelps(f config.Fleet, r *journal.Rotation, o Observed, x Failure, probl
 	rollsBack := !r.Rollback && f.Rollout.OnFailure == config.RollBack
 	inside, _ := problems.Split(b)
 	switch {
+	case r.Purpose != journal.ToImage && b.Touched && !intact(b, o.Fleet):
+		return false // the same code would only launch the same again
 	case x.Kind == Unhealthy:
 		// Without rollsBack there is an instance to inspect.
 		return rollsBack && (!b.Touched || inside.have(Failing, Down, Crashed))
@@ -165,6 +169,11 @@ func undoHelps(f config.Fleet, r *journal.Rotation, o Observed, x Failure, probl
 	})
 }
 
+// Turn returns the fact that turns a batch around.
+func Turn(b *journal.Batch, o Observed, e Ending) Turned {
+	return Turned{e, o.Now, Arriving(b, o.Fleet)}
+}
+
 // mayUndo asks the gate about an undo that has not begun.
 func mayUndo(f config.Fleet, s State, o Observed) (err error) {
 	if err := reversible(f, s, o, nil); err != nil {
@@ -173,7 +182,7 @@ func mayUndo(f config.Fleet, s State, o Observed) (err error) {
 	if err := launchable(f, s, o, Relaunched(s.Batch(), o.Fleet)); err != nil {
 		return err
 	}
-	b := Advance(s, Turned{Ending: Ending{Reason: "supposed"}}).Batch()
+	b := Advance(s, Turn(s.Batch(), o, Ending{Reason: "supposed"})).Batch()
 	g := Going{Batch: b, Leaving: Leaving(b, o.Fleet)}
 	if !b.Touched || len(g.Serving(o.Fleet)) == 0 {
 		return nil

@@ -20,7 +20,8 @@ func Seen(s State, o Observed) journal.LastSeen {
 	if SawEveryone(s, o) {
 		seen.Members, seen.Newest, seen.Values = seenMembers(s, o, e.Stranded), "", journal.Values(o.Values)
 	}
-	if e.Outcome == journal.Finished || e.Outcome == journal.UpToDate && s.Choice.Image.ID != "" && len(e.Stranded) == 0 {
+	seen.Notices = NoticesFor(seen.Members, *cmp.Or(o.Notices, new(Scheduled(seen))))
+	if e.Outcome == journal.Finished && s.Record.Target != "" || e.Outcome == journal.UpToDate && s.Choice.Image.ID != "" && len(e.Stranded) == 0 {
 		seen.Succeeded, seen.Newest = o.Now, s.Choice.Image.ID
 	}
 	return seen
@@ -47,7 +48,8 @@ func Unsettled(s State, o Observed) (seen journal.LastSeen, needed bool) {
 	// A mend leaves the trail of what it mends.
 	if s.Mending() || was != nil && was.Entry.ID == trail.Entry.ID && len(was.Entry.Rotated) == len(trail.Entry.Rotated) &&
 		slices.EqualFunc(was.Batch, trail.Batch, func(a, b journal.Move) bool {
-			return slices.Equal(a.Node.Addresses, b.Node.Addresses) && a.Node.Raised == b.Node.Raised
+			return slices.Equal(a.Node.Addresses, b.Node.Addresses) && a.Node.Raised == b.Node.Raised &&
+				slices.Equal(a.Swaps, b.Swaps) && a.Discarded == b.Discarded
 		}) {
 		return seen, false
 	}
@@ -71,9 +73,11 @@ func seenMembers(s State, o Observed, stranded map[string]bool) []journal.SeenMe
 	same := slice.Index(s.LastSeen.Members, func(m journal.SeenMember) string { return m.Key })
 	return slice.Map(o.Fleet.Members, func(m inventory.Member) journal.SeenMember {
 		ami := m.Instance.AMI
+		// A rotation without a target has not looked for one.
+		behind := Behind(s.Record, m) || stranded[m.Key] || s.Record != nil && s.Record.Purpose != journal.ToImage && same[m.Key].Behind
 		return journal.SeenMember{
 			Key: m.Key, Address: m.Address, InstanceID: m.Instance.ID, AMI: ami,
-			AMICreated: cmp.Or(o.Images[ami].Created, before[ami].AMICreated), Behind: Behind(s.Record, m) || stranded[m.Key],
+			AMICreated: cmp.Or(o.Images[ami].Created, before[ami].AMICreated), Behind: behind,
 			VolumeIDs: inventory.VolumeIDs(m.Attachments), Addresses: addressesOf(o.Clusters, m.Key, same[m.Key].Addresses),
 		}
 	})

@@ -36,9 +36,13 @@ func (a *admission) lostBatch() (*journal.Batch, error) {
 	b.Moves = slice.Map(b.Moves, func(m journal.Move) journal.Move {
 		if was, ok := inTrail(trail, m.Key); ok {
 			m.Targets, m.Node, m.Stopped = was.Targets, was.Node, a.o.Now // nothing says that after_attach has run
-			// One variable cannot say where a rollback was taking a member.
-			if !hasPins(a.f) && was.FromAMI == trail.Entry.Target && !a.o.Fleet.Live[m.Original].Alive() {
+			// One variable cannot say where a rollback was taking a member, or what a replaced one ran.
+			if !hasPins(a.f) && (was.FromAMI == trail.Entry.Target || was.Reason != "") && !a.o.Fleet.Live[m.Original].Alive() {
 				m.FromAMI, m.ToAMI = was.ToAMI, was.ToAMI
+			}
+			// A restore that has launched its instance goes on. Any other gets the member's own volumes back.
+			if now := Current(m, a.o.Fleet); len(was.Swaps) > 0 && (!now.Alive() || now.ID == was.Original || was.Discarded != "") {
+				m.Volumes, m.Swaps, m.Discarded, b.Strategy = was.Volumes, was.Swaps, was.Discarded, string(restoring)
 			}
 		}
 		return m

@@ -35,28 +35,44 @@ func (a *admission) openMend() error {
 	if len(members) == 0 {
 		return nil
 	}
-	plain, err := a.o.plain()
+	b, err := a.mendBatch(members)
 	if err != nil {
 		return err
+	}
+	return a.mendOnly(b, "brought %s back")
+}
+
+func (a *admission) mendBatch(members []inventory.Member) (*journal.Batch, error) {
+	plain, err := a.o.plain()
+	if err != nil {
+		return nil, err
 	}
 	if plain.Rejected != nil {
 		hazards, err := known(a.o.Hazards, Need{Topic: NeedHazards, Members: members})
 		if err != nil {
-			return err
+			return nil, err
 		} else if errs := guard.Errors(hazards); len(errs) > 0 {
-			return Refusal(errs)
+			return nil, Refusal(errs)
 		}
-		return plain.Rejected
+		return nil, plain.Rejected
 	}
-	return a.mend(&journal.Batch{
-		Number: 1, Strategy: string(config.Replace), Started: a.o.Now, Touched: true, Undo: "it was down",
+	return &journal.Batch{
+		Number: 1, Strategy: string(config.Replace), Started: a.o.Now, Touched: true, Undo: "it was down", Mends: true,
 		Moves: slice.Map(members, func(m inventory.Member) journal.Move { return moveBack(m, a.o) }),
 		Loose: inventory.VolumeIDs(missingAttachments(plain.Plan)[""]),
-	}, "brought %s back")
+	}, nil
 }
 
-// mend opens the rotation that ends with its one batch, for a reason that names the members.
-func (a *admission) mend(b *journal.Batch, reason string) error {
+// mendOnly opens the rotation that ends with its one batch, for a reason that names the members.
+func (a *admission) mendOnly(b *journal.Batch, reason string) error {
+	return a.mend(journal.Rotation{
+		Target: a.o.Values.New, Previous: a.o.Values.New,
+		Ending: &journal.Hold{Outcome: journal.Salvaged, Since: a.o.Now, Reason: fmt.Sprintf(reason, plain.List(BatchKeys(b)))},
+	}, b)
+}
+
+// mend opens a rotation with a batch that mends.
+func (a *admission) mend(r journal.Rotation, b *journal.Batch) error {
 	if err := refuseStrays(a.s, a.o, b); err != nil {
 		return err
 	}
@@ -67,11 +83,8 @@ func (a *admission) mend(b *journal.Batch, reason string) error {
 	if a.o.Plain != nil {
 		plan = a.o.Plain.Plan
 	}
-	a.learn(drafted{draft(a.s, a.o, journal.Rotation{
-		Roster: Roster(a.s, a.o, plan),
-		Target: a.o.Values.New, Previous: a.o.Values.New, Batch: b, Unproven: true,
-		Ending: &journal.Hold{Outcome: journal.Salvaged, Since: a.o.Now, Reason: fmt.Sprintf(reason, plain.List(BatchKeys(b)))},
-	})})
+	r.Roster, r.Batch, r.Unproven = Roster(a.s, a.o, plan), b, true
+	a.learn(drafted{draft(a.s, a.o, r)})
 	return nil
 }
 
@@ -95,7 +108,9 @@ func moveBack(m inventory.Member, o Observed) journal.Move {
 }
 
 // endangerData lists the only findings that are worse than leaving a member down.
-var endangerData = []string{guard.VolumeDestroyed, guard.VolumeZoneFromInstance, guard.DeferredDataSource, guard.UserDataFormats, guard.ProvisionerFormats}
+var endangerData = []string{
+	guard.VolumeDestroyed, guard.VolumeZoneFromInstance, guard.ZoneChanges, guard.DeferredDataSource, guard.UserDataFormats, guard.ProvisionerFormats,
+}
 
 // refuseDataLoss is all the preflight that a mend gets.
 func refuseDataLoss(o Observed, b *journal.Batch) error {

@@ -93,7 +93,7 @@ func betweenBatches(f config.Fleet, s State, o Observed) Decision {
 	want := wanted(f, r, o)
 	batches := Partition(f, s, o)
 	last, ends := lastDecision(f, r, o, len(batches) > 0)
-	stages := want.New != o.Values.New
+	restages := want.New != o.Values.New
 	pinned := valuesFor(f, o.Values.New, kept(r, o.Fleet))
 
 	switch {
@@ -112,9 +112,9 @@ func betweenBatches(f config.Fleet, s State, o Observed) Decision {
 		return Decision{Step: StepWrite, Values: pinned}
 	case edited(r, o.Values):
 		return end(journal.Halted, editedReason(f, r, o.Values))
-	case !s.Cleared && r.Ending == nil && (!ends || stages || r.Batches == 0 && last.Outcome == journal.Limited):
+	case !s.Cleared && r.Ending == nil && (!ends || restages || r.Batches == 0 && last.Outcome == journal.Limited):
 		return Decision{Step: StepPreflight}
-	case stages && (last.Outcome == journal.NeedsApproval || last.Outcome == journal.Paused):
+	case restages && (last.Outcome == journal.NeedsApproval || last.Outcome == journal.Paused):
 		return last // members added meanwhile must not get an AMI that nobody approved
 	case !want.Equal(o.Values):
 		return Decision{Step: StepWrite, Values: want}
@@ -127,8 +127,8 @@ func betweenBatches(f config.Fleet, s State, o Observed) Decision {
 	case !s.Gated:
 		return Decision{Step: StepGate}
 	}
-	// Only a rollback takes a member that has lost its instance or a volume as it is.
-	if down := DownFindings(f, s, slice.Filter(batches[0], IsBroken)); len(down) > 0 && !r.Rollback {
+	// A member that has lost its instance or a volume gets no new image before it is back.
+	if down := DownFindings(f, s, slice.Filter(batches[0], IsBroken)); len(down) > 0 && !r.Rollback && r.Target != "" {
 		return Decision{Step: StepEnd, Ending: Ending{Outcome: journal.Halted, Reason: Refusal(down).Error(), Findings: down}}
 	}
 	if leaders := slice.Filter(keysOf(batches[0]), func(key string) bool { return turnOf(f, s, o, key) > inTurn }); len(leaders) > 0 && AwaitsApproval(f, r) {
@@ -149,7 +149,7 @@ func lastDecision(f config.Fleet, r *journal.Rotation, o Observed, batchesLeft b
 		return end(journal.Cancelled, "cancelled by "+o.Pending.By), true
 	case r.Ending != nil:
 		return end(r.Ending.Outcome, r.Ending.Reason), true
-	case approval == config.ApproveStart && (left > 0 || o.Values.New != r.Target):
+	case approval == config.ApproveStart && (left > 0 || stages(r, o.Values)):
 		return end(journal.NeedsApproval, "the rotation needs approval before it starts"), true
 	case left == 0 && r.Rollback:
 		return end(journal.Reverted, ""), true
@@ -158,7 +158,7 @@ func lastDecision(f config.Fleet, r *journal.Rotation, o Observed, batchesLeft b
 	case o.Pending.Pause:
 		return pause(o.Pending), true
 	case !batchesLeft || r.Until != nil && r.Batches >= *r.Until:
-		return end(journal.Limited, fmt.Sprintf("stopped as asked, with %s pinned or behind", plain.Count(left, "member"))), true
+		return end(journal.Limited, fmt.Sprintf("stopped as asked, with %s %s", plain.Count(left, "member"), cmp.Or(plain.When(r.Target != "", "pinned or behind"), "yet to be replaced"))), true
 	case approval == config.ApproveCanary && r.Batches > 0:
 		return end(journal.NeedsApproval, "the canary is done, and the rest needs approval"), true
 	case !f.Calendar.Open(o.Now) && !r.Rollback && !r.Anytime:

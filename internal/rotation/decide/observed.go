@@ -45,6 +45,10 @@ type Observed struct {
 	// Lookalikes lists the instances that match a launch, or hold its volumes.
 	Lookalikes *[]inventory.Instance
 	Hazards    *[]guard.Finding
+	// Notices is what EC2 has scheduled for any instance.
+	Notices   *[]inventory.Notice
+	Snapshots *[]inventory.Snapshot
+	Volumes   *[]inventory.Volume
 	// Health is one thorough round of checks on every member, since the last step.
 	Health *Problems
 }
@@ -68,7 +72,7 @@ func (o Observed) HasFleet() bool { return o.Fleet.Live != nil }
 // not been observed yet. Its caller looks that up, and calls it again.
 type Need struct {
 	Topic Topic
-	// IDs are AMIs for Images, instances for Familiar, and volumes for Lookalikes.
+	// IDs are AMIs for Images, instances for Familiar, and volumes for Lookalikes, Snapshots and Volumes.
 	IDs      []string
 	Specs    []journal.LaunchSpec // for Lookalikes
 	Members  []inventory.Member   // for Hazards: those that would get an instance
@@ -91,6 +95,9 @@ const (
 	NeedHealth     Topic = "the members' health"
 	NeedGroups     Topic = "target groups"
 	NeedHazards    Topic = "hazards"
+	NeedNotices    Topic = "scheduled events"
+	NeedSnapshots  Topic = "snapshots"
+	NeedVolumes    Topic = "volumes"
 )
 
 func (n *Need) Error() string { return fmt.Sprintf("nobody has looked up %s", n.Topic) }

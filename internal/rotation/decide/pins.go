@@ -1,6 +1,7 @@
 package decide
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -22,7 +23,7 @@ func wanted(f config.Fleet, r *journal.Rotation, o Observed) tfvars.Values {
 		current = r.Written.New
 	}
 	amis := kept(r, o.Fleet)
-	newAMI := r.Target
+	newAMI := cmp.Or(r.Target, current)
 	switch b := r.Batch; {
 	case b != nil:
 		newAMI = current
@@ -56,8 +57,11 @@ func Staged(f config.Fleet, r *journal.Rotation, fleet inventory.Fleet) tfvars.V
 	if r.Rollback {
 		return valuesFor(f, r.Previous, kept(r, fleet))
 	}
-	return valuesFor(f, r.Target, kept(r, fleet))
+	return valuesFor(f, cmp.Or(r.Target, r.Written.New), kept(r, fleet))
 }
+
+// stages reports whether a rotation has a target that the new variable has not.
+func stages(r *journal.Rotation, v tfvars.Values) bool { return r.Target != "" && r.Target != v.New }
 
 // GaveUp reports whether a rotation no longer wants its target.
 func GaveUp(r *journal.Rotation) bool {
@@ -142,7 +146,7 @@ func Differences(f config.Fleet, from, to tfvars.Values) []string {
 }
 
 // sortedKeys returns the member keys of some maps, each once.
-func sortedKeys[M ~map[string]V, V string | Problem](byKey ...M) []string {
+func sortedKeys[M ~map[string]V, V string | Problem | journal.Mark](byKey ...M) []string {
 	var keys []string
 	for _, m := range byKey {
 		keys = slices.AppendSeq(keys, maps.Keys(m))

@@ -24,7 +24,7 @@ type Order struct {
 // Scope returns what every plan of a rotation is judged by.
 func Scope(r *journal.Rotation, o Observed) guard.Scope {
 	return guard.Scope{
-		Fleet: o.Fleet, Patterns: o.Patterns, Allow: o.Allow,
+		Fleet: o.Fleet, Patterns: o.Patterns, Allow: o.Allow, Held: slice.Set(heldBack(r, o.Fleet)),
 		Baseline: guard.NewSet(r.Baseline), Rehearsed: guard.NewSet(r.Rehearsed),
 	}
 }
@@ -53,8 +53,12 @@ func WholeOrder(f config.Fleet, r *journal.Rotation, o Observed, members []inven
 func BatchOrder(f config.Fleet, r *journal.Rotation, o Observed) Order {
 	b, order := r.Batch, Order{Scope: Scope(r, o)}
 	order.Scope.Loose, order.Scope.Underway = b.Loose, b.Touched
+	order.Scope.Swaps = map[string]string{}
+	for _, swap := range Swaps(b) {
+		order.Scope.Swaps[swap.Out] = swap.In
+	}
 	for _, m := range Arriving(b, o.Fleet) {
-		e := guard.Expected{Address: m.Address, Volumes: m.Volumes, Instances: []string{m.Original, m.Instance.ID}}
+		e := guard.Expected{Address: m.Address, Volumes: volumesOn(b, moveIn(b, m.Key), inventory.Instance{}), Instances: []string{m.Original, m.Instance.ID}}
 		if !arrived(b, m.Move, o.Fleet) {
 			e.AMI = BatchAMI(b, m.Move)
 			if m.Instance.Alive() {
@@ -94,7 +98,7 @@ func LaunchOrder(f config.Fleet, r *journal.Rotation, o Observed) Order {
 // ReconcileOrder is for the plan that records a surge's attachments and updates its dependents.
 func ReconcileOrder(f config.Fleet, r *journal.Rotation, o Observed) Order {
 	order := BatchOrder(f, r, o)
-	order.Targets = guard.Addresses(r.Batch.Changes)
+	order.Targets = append(guard.Addresses(r.Batch.Changes), shields(heldBack(r, o.Fleet))...)
 	// The member was created, not replaced, so its triggers have not fired.
 	order.Replace = guard.Addresses(slice.Filter(r.Batch.Changes, func(c guard.Change) bool { return c.Triggered }))
 	for i := range order.Scope.Batch {

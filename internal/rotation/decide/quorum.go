@@ -109,7 +109,7 @@ func AccessFindings(f config.Fleet, s State, o Observed) (found []guard.Finding)
 	v := o.Clusters
 	keys := slice.Filter(slices.Sorted(maps.Keys(v.Places)), func(key string) bool { return v.Places[key].Up && !skipped(f, key) })
 	// With --member, a server that is down may be the very reason for the run.
-	nobody := len(v.Clusters) == 0 && len(s.Record.Only) == 0
+	nobody := len(v.Clusters) == 0 && len(s.Record.Only) == 0 && s.Record.Restore == nil
 	for _, key := range keys {
 		m, _ := o.Fleet.Member(key)
 		switch p := v.Places[key]; {
@@ -147,7 +147,7 @@ func QuorumFindings(f config.Fleet, s State, o Observed, moving []inventory.Memb
 		}
 	}
 	first := slice.Filter(keysOf(moving[:1]), func(key string) bool { return o.Problems[key].Text == "" })
-	if why := objection(f, o, first, false); why != "" && len(guard.Errors(found)) == 0 && len(s.Record.Only) == 0 {
+	if why := objection(f, o, first, false); why != "" && len(guard.Errors(found)) == 0 && (len(Chosen(s.Record)) == 0 || len(s.Record.Only) == 0 && !anyProblem(o)) {
 		found = append(found, guard.Finding{Name: guard.ClusterUnhealthy, Cause: why, Fix: "Let the cluster recover, or repair it; it may have members outside this fleet"})
 	}
 	return found
@@ -185,3 +185,6 @@ func neverSpared(f config.Fleet, fleet inventory.Fleet, key, lack string) guard.
 		Snippet: f.Accept.Line(guard.Acceptance{Name: guard.CannotSpare}),
 	}})[0]
 }
+
+// anyProblem reports whether the last round found a member sick, which then goes first.
+func anyProblem(o Observed) bool { return o.Problems.have(Unknown, Failing, Down, Crashed) }

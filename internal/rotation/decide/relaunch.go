@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -60,16 +59,15 @@ func hasItsVolumes(listed journal.Listed, m inventory.Member, state inventory.St
 
 // lastAMI returns what a member ran before the state lost it, if that is known.
 func lastAMI(s State, key string) string {
-	moved := slice.Index(s.Record.Rotated, func(m journal.Rotated) string { return m.Key })
+	moved := slice.Index(cmp.Or(s.Record, &journal.Rotation{}).Rotated, func(m journal.Rotated) string { return m.Key })
 	seen := slice.Index(s.LastSeen.Members, func(m journal.SeenMember) string { return m.Key })
 	return cmp.Or(moved[key].ToAMI, seen[key].AMI)
 }
 
 // dependentsOf picks a member's own from the rehearsed dependents, by the index that they share with its instance.
 func dependentsOf(m journal.Listed, rehearsed []guard.Change) []string {
-	index := regexp.MustCompile(`\[.*\]`)
-	own := index.FindString(m.Addresses[0])
+	own := indexOf(m.Addresses[0])
 	return guard.Addresses(slice.Filter(rehearsed, func(c guard.Change) bool {
-		return IsDependent(c) && own != "" && index.FindString(c.Address) == own
+		return IsDependent(c) && own != "" && indexOf(c.Address) == own
 	}))
 }

@@ -32,6 +32,11 @@ const (
 	Cancel Verb = "cancel"
 )
 
+// purpose returns that of the rotation which a verb starts.
+func (v Verb) purpose() journal.Purpose {
+	return map[Verb]journal.Purpose{Replace: journal.ToReplace, Restore: journal.ToRestore}[v]
+}
+
 // Request is one run's task.
 type Request struct {
 	Verb    Verb     `json:"verb"`

@@ -55,6 +55,7 @@ func (a *admission) openRollback() error {
 		return nil
 	default:
 		a.learn(drafted{rollback})
+		a.warnOfLaterRotations(entries, last)
 	}
 
 	r, needed, raised := a.s.Record, map[string]string{}, raisedBy(entries, last.Target)
@@ -79,7 +80,7 @@ func (a *admission) inherit(reason string) {
 	case courseOf(b).reached(b.Done, StepBake):
 		a.learn(joinsRollback{}) // the originals may be gone already
 	default:
-		a.learn(Turned{Ending{Reason: reason}, a.o.Now})
+		a.learn(Turn(b, a.o, Ending{Reason: reason}))
 	}
 }
 
@@ -108,7 +109,7 @@ func lastMove(history []journal.Entry) (last journal.Entry, origins map[string]s
 	// One move to a target can take several rotations, if some were cancelled.
 	for _, e := range slices.Backward(history) {
 		switch {
-		case e.Outcome == journal.Salvaged:
+		case e.Outcome == journal.Salvaged, e.Purpose != journal.ToImage:
 			continue
 		case last.ID == "":
 			last = e
@@ -152,5 +153,5 @@ func launchable(f config.Fleet, s State, o Observed, amis map[string]string) err
 
 func notRejected(s State, o Observed) string {
 	before, _ := o.rejected() // a rollback's admission has looked them up
-	return plain.When(!s.Rejected && !s.Confirmed && !slices.Contains(before, s.Record.Target), ". This has not rejected "+s.Record.Target+": list it in image.deny, or a tick goes on with it")
+	return plain.When(s.Record.Target != "" && !s.Rejected && !s.Confirmed && !slices.Contains(before, s.Record.Target), ". This has not rejected "+s.Record.Target+": list it in image.deny, or a tick goes on with it")
 }

@@ -34,7 +34,9 @@ func awaitsPerson(f config.Fleet, why string) Ending {
 // missing. It opens a mend of the batch that was in flight, or else finds that
 // the rotation proper can start afresh.
 func (a *admission) salvage() error {
-	if !a.s.Changed { // once a run, however that went
+	// With a store that is only empty, a replacement or a restore sees to its own members.
+	itself := a.s.Request.Verb.purpose() != journal.ToImage && !ParksAny(a.f, a.o.Fleet.State)
+	if !a.s.Changed && !itself { // once a run, however that went
 		b, err := a.lostBatch()
 		switch {
 		case err != nil:
@@ -46,7 +48,7 @@ func (a *admission) salvage() error {
 			if err := refuseToStop(a.f, b, a.o.Fleet); err != nil {
 				return err
 			}
-			return a.mend(b, "put %s back in service, with no journal to say what had happened")
+			return a.mendOnly(b, "put %s back in service, with no journal to say what had happened")
 		}
 	}
 	if err := refuseUngrouped(a.s, a.o); err != nil {
@@ -69,7 +71,7 @@ func lostEntry(trail *journal.Trail, o Observed) *journal.Entry {
 	}
 	e := trail.Entry
 	for _, m := range Arriving(&journal.Batch{Moves: trail.Batch}, o.Fleet) {
-		if m.Instance.AMI == m.ToAMI {
+		if m.Instance.AMI == m.ToAMI && m.Instance.ID != m.Original {
 			e.Rotated = append(slices.Clip(e.Rotated), m.Rotated())
 		}
 	}

@@ -207,10 +207,10 @@ func SickFirst(due []inventory.Member, problems Problems) Sick {
 	return slice.Filter(keysOf(due), func(key string) bool { return problems[key].Signal == Failing })
 }
 
-// Overridable reports whether other members' health is all that has held a way back.
+// Overridable reports whether other members' health is all that has held a way back, a replacement or a restore.
 func Overridable(s State, o Observed) bool {
 	x, b := s.Failure, s.Batch()
-	if x == nil || s.Record == nil || !s.Record.Rollback && (b == nil || b.Undo == "") {
+	if x == nil || s.Record == nil || !s.Record.Rollback && s.Record.Purpose == journal.ToImage && (b == nil || b.Undo == "") {
 		return false
 	}
 	blocked, ok := errors.AsType[*Blocked](x.Err)

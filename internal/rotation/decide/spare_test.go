@@ -117,7 +117,7 @@ func TestAdvanceLeavesItsArgumentAsItWas(t *testing.T) {
 	members, at := Arriving(b, o.Fleet), time.Unix(1, 0)
 	after := Advance(s,
 		Intended{Step: StepDrain}, Draining{Members: members, At: at}, Stopping{members, at}, Attached{members[0], at},
-		Healthy(at), Locks{"lock"}, Turned{Ending{Reason: "it failed"}, at}, Finished{}, Held{Outcome: journal.Halted})
+		Healthy(at), Locks{"lock"}, Turned{Ending: Ending{Reason: "it failed"}, At: at}, Finished{}, Held{Outcome: journal.Halted})
 	if diff := cmp.Diff(before.Record, s.Record); diff != "" || after.Record.Undone != 1 {
 		t.Errorf("the facts led to %+v, and changed the old record:\n%s", after.Record, diff)
 	}

@@ -108,3 +108,6 @@ func (s State) Batch() *journal.Batch {
 func (s State) Mending() bool {
 	return s.Record != nil && s.Record.Ending != nil && s.Record.Ending.Outcome == journal.Salvaged
 }
+
+// Mends reports whether that is all that the batch in flight does.
+func (s State) Mends() bool { return s.Mending() || s.Batch() != nil && s.Batch().Mends }

@@ -55,6 +55,8 @@ const (
 
 // The steps of a batch. Their names are saved in the journal too.
 const (
+	StepCopy         journal.Step = "copy"
+	StepSwap         journal.Step = "swap"
 	StepPlan         journal.Step = "plan"
 	StepRehearse     journal.Step = "rehearse"
 	StepPark         journal.Step = "park"
@@ -116,6 +118,8 @@ var steps = map[journal.Step]struct {
 	StepBegin:          {changes, "starting the batch"},
 	StepFinish:         {changes, "recording the batch"},
 
+	StepCopy:         {changes, "making volumes from the snapshots"},
+	StepSwap:         {changes, "swapping the volumes in the state"},
 	StepPlan:         {changes, "planning"},
 	StepRehearse:     {changes, "rehearsing the batch"},
 	StepPark:         {changes, "parking the old instance in the state"},

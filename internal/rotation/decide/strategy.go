@@ -29,27 +29,38 @@ type course struct {
 	ready, commit journal.Step
 }
 
+var replacing = strategy{
+	// The plan comes before the stop: a refusal then costs no downtime, and a
+	// stopped instance can plan differently.
+	forward: course{
+		steps: []journal.Step{
+			StepPlan, StepRecheck, StepHandOver, StepDrain, StepPrepare, StepBeforeStop, StepRelease, StepApply,
+			StepJoin, StepAfterAttach, StepHealth, StepAfterHealthy, StepBake, StepSweep,
+		},
+		ready: StepPlan, commit: StepApply,
+	},
+	// Originals that still exist come back first, as that needs no Terraform.
+	// The others are replaced toward their old AMI.
+	undo: course{
+		steps: []journal.Step{
+			StepReinstate, StepPlan, StepRecheck, StepHandOver, StepDrain, StepPrepare, StepBeforeStop, StepRelease, StepApply,
+			StepJoin, StepAfterAttach, StepHealth, StepAfterHealthy, StepSweep,
+		},
+		ready: StepPlan, commit: StepApply,
+	},
+	withdraw: course{steps: []journal.Step{StepSweep}},
+}
+
+// restoring is a strategy that no setting names.
+const restoring config.Strategy = "restore"
+
 var strategies = map[config.Strategy]strategy{
-	config.Replace: {
-		// The plan comes before the stop: a refusal then costs no downtime, and a
-		// stopped instance can plan differently.
-		forward: course{
-			steps: []journal.Step{
-				StepPlan, StepRecheck, StepHandOver, StepDrain, StepPrepare, StepBeforeStop, StepRelease, StepApply,
-				StepJoin, StepAfterAttach, StepHealth, StepAfterHealthy, StepBake, StepSweep,
-			},
-			ready: StepPlan, commit: StepApply,
-		},
-		// Originals that still exist come back first, as that needs no Terraform.
-		// The others are replaced toward their old AMI.
-		undo: course{
-			steps: []journal.Step{
-				StepReinstate, StepPlan, StepRecheck, StepHandOver, StepDrain, StepPrepare, StepBeforeStop, StepRelease, StepApply,
-				StepJoin, StepAfterAttach, StepHealth, StepAfterHealthy, StepSweep,
-			},
-			ready: StepPlan, commit: StepApply,
-		},
-		withdraw: course{steps: []journal.Step{StepSweep}},
+	config.Replace: replacing,
+	// The state gets its volumes while the member serves, so that the guard sees the real plan before the stop.
+	restoring: {
+		forward:  replacing.forward.before(StepPlan, StepCopy, StepSwap).without("", StepBake),
+		undo:     replacing.undo.before(StepPlan, StepSwap),
+		withdraw: replacing.withdraw.before(StepSweep, StepSwap),
 	},
 	config.Surge: {
 		// Traffic returns, and after_attach may mount the data, without waiting for Terraform.
@@ -70,6 +81,17 @@ var strategies = map[config.Strategy]strategy{
 		unpinsAfter: StepPark,
 		parks:       true,
 	},
+}
+
+// strategyFor returns how some members get their new instances.
+func strategyFor(f config.Fleet, r *journal.Rotation, members []inventory.Member) config.Strategy {
+	switch {
+	case r.Restore != nil:
+		return restoring
+	case r.Purpose == journal.ToReplace && slices.ContainsFunc(members, func(m inventory.Member) bool { return m.Tainted || IsBroken(m) }):
+		return config.Replace // it has no original worth going back to
+	}
+	return f.Rollout.Strategy
 }
 
 func strategyOf(b *journal.Batch) strategy { return strategies[config.Strategy(b.Strategy)] }
@@ -97,6 +119,12 @@ func (c course) after(done journal.Step, ready bool) journal.Step {
 		return c.steps[next]
 	}
 	return StepFinish
+}
+
+// before returns the course with some steps ahead of one.
+func (c course) before(mark journal.Step, steps ...journal.Step) course {
+	c.steps = slices.Insert(slices.Clone(c.steps), slices.Index(c.steps, mark), steps...)
+	return c
 }
 
 // without returns the course less some steps. One that a saved batch has done stays, so that it can go on from there.
@@ -132,14 +160,19 @@ func rewind(b *journal.Batch, fleet inventory.Fleet) (done journal.Step, goesBac
 	return "", false
 }
 
-// Validate refuses a record whose batch this version would not know how to go on with.
+// Validate refuses a record that this version would not know how to go on with.
 func Validate(r *journal.Rotation) error {
-	if r == nil || r.Batch == nil {
-		return nil
-	}
 	unknown := func(what, name string) error {
-		return fmt.Errorf("the batch in flight of rotation %s has the %s %q, which this version of rotatord does not know; "+
+		return fmt.Errorf("rotation %s has the %s %q, which this version of rotatord does not know; "+
 			"finish the rotation with the version that began it", r.ID, what, name)
+	}
+	switch {
+	case r == nil:
+		return nil
+	case r.Purpose != journal.ToImage && r.Purpose != journal.ToReplace && r.Purpose != journal.ToRestore:
+		return unknown("purpose", string(r.Purpose))
+	case r.Batch == nil:
+		return nil
 	}
 	s, ok := strategies[config.Strategy(r.Batch.Strategy)]
 	if !ok {

@@ -68,7 +68,7 @@ func SortStrays(b *journal.Batch, o Observed, candidates []inventory.Instance) (
 		case slices.ContainsFunc(in.Disks, func(d inventory.Disk) bool { return ours[d.VolumeID] }):
 			// A loose volume has no move that names it, and any will do for the gate.
 			owner := max(0, slices.IndexFunc(b.Moves, func(m journal.Move) bool { return slices.ContainsFunc(m.Volumes.IDs(), in.Holds) }))
-			s.Holding, s.Doomed = append(s.Holding, BatchMember{b.Moves[owner], in}), append(s.Doomed, in.ID)
+			s.Holding, s.Doomed = append(s.Holding, with(b, b.Moves[owner], in)), append(s.Doomed, in.ID)
 		case vouchedFor(in, b.Launches, o.Images[in.AMI].Devices):
 			s.Doomed = append(s.Doomed, in.ID)
 		default:

@@ -24,7 +24,8 @@ type Survey struct {
 	Last    journal.Entry
 	Origins map[string]string
 	// Raised has the members whose data would refuse those.
-	Raised Raised
+	Raised  Raised
+	Notices []journal.Notice
 	// LostJournal says why nothing records a batch that may be in flight.
 	LostJournal string
 }
@@ -84,6 +85,13 @@ func TakeSurvey(f config.Fleet, s State, o Observed) (v Survey, err error) {
 		v.Last, v.Origins = lastMove(history.Entries)
 		v.Raised = raisedBy(history.Entries, v.Last.Target)
 	}
+	scheduled, err := known(o.Notices, Need{Topic: NeedNotices})
+	if err != nil {
+		return v, err
+	}
+	v.Notices = NoticesFor(slice.Map(v.Everyone, func(m inventory.Member) journal.SeenMember {
+		return journal.SeenMember{Key: m.Key, InstanceID: m.Instance.ID}
+	}), scheduled)
 	err = o.needImages(slices.Concat(
 		slice.Map(v.Everyone, func(m inventory.Member) string { return m.Instance.AMI }), []string{o.Values.New, v.Last.Previous},
 		slice.Map(v.Rejections, func(x journal.Rejection) string { return x.AMI }), slices.Collect(maps.Values(v.Origins)))...)
@@ -102,8 +110,9 @@ func (v Survey) member(f config.Fleet, s State, o Observed, m inventory.Member) 
 	_, node, _ := o.Clusters.Find(m.Key)
 	out.Role, out.Lag = node.Role, node.Lag
 	out.Trouble, _ = o.Clusters.Problem(m.Key)
+	out.Notices = slice.Filter(v.Notices, func(n journal.Notice) bool { return n.Member == m.Key })
 	_, out.Pinned = o.Values.Pins[m.Key]
-	due := in.AMI != "" && Behind(s.Record, m)
+	due := in.AMI != "" && Behind(s.Record, m) || s.Opened && MarkOf(s.Record, m) != ""
 	if !due && !out.OnRejected && in.AMI != "" {
 		out.Lacks = v.lacks(f, s.Choice, o, out.AMI)
 	}

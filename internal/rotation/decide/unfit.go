@@ -8,6 +8,7 @@ import (
 	"github.com/rotatord/rotatord/internal/config"
 	"github.com/rotatord/rotatord/internal/guard"
 	"github.com/rotatord/rotatord/internal/inventory"
+	"github.com/rotatord/rotatord/internal/journal"
 	"github.com/rotatord/rotatord/internal/slice"
 )
 
@@ -18,20 +19,25 @@ func UnhealthyFindings(f config.Fleet, s State, o Observed, problems Problems, b
 	for _, c := range slice.Filter(baseline.Changes, func(c guard.Change) bool { return c.Action == guard.Create && c.After.Target != "" }) {
 		for _, m := range Others(f, nil, nil, o.Fleet) {
 			missing := c.After.Target == m.Instance.ID || c.After.Target == m.Instance.PrivateIP
-			goesFirst := slices.Contains(s.Record.Only, m.Member) && m.Instance.AMI != s.Record.Target
+			goesFirst := slices.Contains(s.Record.Only, m.Member) && m.Instance.AMI != s.Record.Target || s.Record.Marked[m.Member].Reason != ""
 			if missing && !goesFirst && problems[m.Member].Text == "" && !o.Allow.Covers(c.Address) {
 				unregistered[m.Member] = Problem{Text: fmt.Sprintf("it is missing from a target group until %s is applied", c.Address)}
 			}
 		}
 	}
 	keys := sortedKeys(problems, unregistered)
-	if len(unregistered) == 0 && len(s.Record.Only) > 0 && goFirst(s, o, problems, s.Record.Only) {
+	if chosen := Chosen(s.Record); len(unregistered) == 0 && len(chosen) > 0 && goFirst(problems, chosen) && (s.Record.Target == "" || helpedByImage(s, o, problems, chosen)) {
 		return nil
 	}
 	if own := slice.Filter(keys, func(key string) bool { return problems[key].Signal.own() }); len(own) > 0 {
 		keys = own // a check about the cluster fails on the rest because of these
 	}
-	helped := len(unregistered) == 0 && goFirst(s, o, problems, keys)
+	first := Request{Verb: Replace, Members: keys}
+	if helpedByImage(s, o, problems, keys) {
+		first.Verb, first.AMI = Now, s.Request.AMI
+	}
+	// A rotation that is open leaves no room for a replacement.
+	helped := len(unregistered) == 0 && goFirst(problems, keys) && (first.Verb == Now || !s.Opened)
 	return slice.Map(keys, func(key string) guard.Finding {
 		m, _ := o.Fleet.Member(key)
 		finding := guard.Finding{
@@ -44,21 +50,43 @@ func UnhealthyFindings(f config.Fleet, s State, o Observed, problems Problems, b
 			finding.Fix = guard.Register
 		case helped:
 			finding.Fix = "Repair it, or let it go first, which takes no other member out"
-			finding.Snippet = Request{Verb: Now, AMI: s.Request.AMI, Members: keys}.Command(f.Name)
+			finding.Snippet = first.Command(f.Name)
+		}
+		if s.Request.Verb == Restore && finding.Fix != guard.Register {
+			finding.Fix, finding.Snippet = "Repair it"+orRegardless, ""
 		}
 		return finding
 	})
 }
 
 // goFirst reports whether some members would get through the gate: they are down, or one alone fails its checks.
-func goFirst(s State, o Observed, problems Problems, named []string) bool {
+func goFirst(problems Problems, named []string) bool {
 	sick := slice.Filter(named, func(key string) bool { return problems[key].Text != "" })
 	allDown := len(sick) == len(named) && slice.All(sick, func(key string) bool { return problems[key].Signal.own() })
 	failing := slice.Filter(sick, func(key string) bool { return !problems[key].Signal.own() })
-	return (allDown || len(sick) == len(problems) && len(failing) <= 1) && slice.All(sick, func(key string) bool {
+	return allDown || len(sick) == len(problems) && len(failing) <= 1
+}
+
+// helpedByImage reports whether `rotate now` would move or start each of some members that is sick.
+func helpedByImage(s State, o Observed, problems Problems, named []string) bool {
+	return slice.All(named, func(key string) bool {
 		m, _ := o.Fleet.Member(key)
 		due := s.Target.ID != "" && m.Instance.AMI != s.Target.ID && Behind(s.Record, m)
-		return due || !s.Opened && m.Instance.Power == inventory.Stopped
+		return problems[key].Text == "" || due || !s.Opened && m.Instance.Power == inventory.Stopped
+	})
+}
+
+// WaitsForNobody reports whether a rotation begins whatever the fleet's health: it is how
+// sick members get well, a person has said so, or its members are down already.
+func WaitsForNobody(s State, moving []inventory.Member) bool {
+	return s.Record.Rollback || s.Request.IgnoreHealth || s.Record.Purpose != journal.ToImage && slice.All(moving, isDown)
+}
+
+// Awaited returns the members that have to be back before a rotation can begin.
+func Awaited(r *journal.Rotation, everyone []inventory.Member, fleet inventory.Fleet) []inventory.Member {
+	return slice.Filter(everyone, func(m inventory.Member) bool {
+		listed, _ := fleet.Member(m.Key)
+		return IsBroken(m) && (listed.Key == "" || len(listed.Attachments) < len(m.Attachments) || MarkOf(r, m) == "")
 	})
 }
 

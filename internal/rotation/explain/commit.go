@@ -20,7 +20,7 @@ func (r Run) Edit(to tfvars.Values) tfvars.Edit {
 		subject = fmt.Sprintf("Put %s back on %s", fleet, to.New)
 	case to.New != from.New:
 		subject = fmt.Sprintf("Stage %s for %s", to.New, fleet)
-	case b != nil:
+	case b != nil && r.Record.Target != "":
 		verb := "Move"
 		if b.Undo != "" {
 			verb = "Return"

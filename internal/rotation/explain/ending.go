@@ -30,12 +30,22 @@ func (r Run) EndedEvent(situation []string) event.Event {
 	case end.Outcome == journal.Reverted:
 		r.tellOfLeftovers(&e)
 	}
+	req := r.Request
+	if r.Record != nil && r.Record.Purpose != journal.ToImage {
+		if r.tellOfReplacement(&e); req.Verb == decide.Tick {
+			req = asked(r.Record)
+		}
+	}
 	if r.Changed {
 		e.Situation = append(e.Situation, r.misaddressed()...)
 	}
 	if decide.Overridable(r.State, r.Seen) {
 		// It is never the next command: pasted blindly, it takes a second member down.
-		e.Situation = append(e.Situation, "if the service is down anyway, or can lose another member, `rotate rollback` goes on regardless when it is given --ignore-health")
+		command := "rotate rollback"
+		if r.Record.Purpose != journal.ToImage && !r.turnsBack() {
+			command = asked(r.Record).Command(r.Fleet.Name)
+		}
+		e.Situation = append(e.Situation, "if the service is down anyway, or can lose another member, `"+command+"` goes on regardless when it is given --ignore-health")
 	}
 	var open *journal.Rotation
 	if r.Opened && !r.Closed {
@@ -43,11 +53,11 @@ func (r Run) EndedEvent(situation []string) event.Event {
 	}
 	// A fleet that waits with no rotation open has nothing to resume.
 	if e.Next == "" && (end.Outcome != journal.AwaitsPerson || open != nil) {
-		e.Next = nextCommand(r.Fleet.Name, end.Outcome, r.Request, open)
+		e.Next = nextCommand(r.Fleet.Name, end.Outcome, req, open)
 	}
 	if end.Outcome == journal.OutsideWindow {
 		if opens := r.Fleet.Calendar.NextOpen(e.Time); !opens.IsZero() {
-			e.Message += "; the next window opens at " + opens.Format("2006-01-02 15:04 MST")
+			e.Message += "; the next window opens at " + opens.Format(minutes)
 		}
 	}
 	if r.Record != nil && r.Opened {
@@ -100,6 +110,17 @@ func (r Run) tellOfLeftovers(e *event.Event) {
 // to try again, it asks for what was asked and no more: a plain `rotate now`
 // would lift a limit, go to another image, or go forward after a rollback.
 func nextCommand(fleet string, outcome journal.Outcome, req decide.Request, open *journal.Rotation) string {
+	switch {
+	case open != nil && open.Purpose != journal.ToImage:
+		// Should the daemon finish it first, the command that began it would do it all again.
+		return plain.When(outcome != journal.Declined && outcome != journal.Invalid && outcome != journal.Refused, decide.Resume.Command(fleet))
+	case req.Verb != decide.Replace && req.Verb != decide.Restore:
+	case open != nil && (outcome == journal.Refused || outcome == journal.Invalid):
+		return "rotatord status " + fleet
+	case open == nil && slices.Contains([]journal.Outcome{journal.Interrupted, journal.Failed, journal.OutsideWindow, journal.Refused}, outcome):
+		req.IgnoreHealth = false
+		return req.Command(fleet) // it shows its plan first
+	}
 	if open != nil {
 		req.AMI, req.Anytime, req.Batches = "", open.Anytime, nil
 		if len(open.Only) > 0 {

@@ -24,7 +24,7 @@ type Run struct {
 func (r Run) Event(kind event.Kind) event.Event {
 	e := event.Event{Kind: kind, Time: r.Seen.Now, Fleet: r.Fleet.Name, By: r.Request.By, Target: r.Target.ID, TargetName: r.Target.Name}
 	if rot := r.Record; rot != nil {
-		e.Target, e.Previous, e.Back = rot.Target, rot.Previous, rot.Rollback
+		e.Purpose, e.Target, e.Previous, e.Back = rot.Purpose, rot.Target, rot.Previous, rot.Rollback || r.turnsBack() && r.Request.Verb == decide.Rollback
 		e.Done = len(rot.Rotated)
 		// The journal alone does not know who is still to come.
 		if r.Seen.HasFleet() {
@@ -42,7 +42,7 @@ func (r Run) toCome() []journal.Rotated {
 	all := r.inFlight()
 	for _, m := range decide.Due(r.Fleet, r.Record, r.Seen.Fleet) {
 		if !decide.InBatch(r.Batch(), m.Key) {
-			all = append(all, journal.Rotated{Key: m.Key, FromAMI: m.Instance.AMI, ToAMI: decide.RotationAMI(r.Record, m), OldInstance: m.Instance.ID})
+			all = append(all, journal.Rotated{Key: m.Key, FromAMI: m.Instance.AMI, ToAMI: decide.RotationAMI(r.Record, m), Reason: decide.MarkOf(r.Record, m), OldInstance: m.Instance.ID})
 		}
 	}
 	return all

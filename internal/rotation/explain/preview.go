@@ -3,8 +3,10 @@ package explain
 import (
 	"slices"
 
+	"github.com/rotatord/rotatord/internal/config"
 	"github.com/rotatord/rotatord/internal/guard"
 	"github.com/rotatord/rotatord/internal/inventory"
+	"github.com/rotatord/rotatord/internal/journal"
 	"github.com/rotatord/rotatord/internal/rotation/decide"
 	"github.com/rotatord/rotatord/internal/slice"
 )
@@ -30,7 +32,11 @@ func (r Run) Preview(foreseen decide.Foreseen, findings []guard.Finding) decide.
 	if rot == nil {
 		return p
 	}
-	p.Back, p.Mend, p.Target.ID = rot.Rollback, r.Mending(), rot.Target
+	p.Purpose, p.Back, p.Mend, p.Target.ID = rot.Purpose, rot.Rollback || r.turnsBack(), r.Mending(), rot.Target
+	p.Restore, p.Cautions = rot.Restore, r.cautions()
+	if rot.Restore != nil {
+		p.Strategy = string(config.Replace)
+	}
 	if r.Resumed {
 		p.Rotation = rot.ID
 	}
@@ -42,7 +48,7 @@ func (r Run) Preview(foreseen decide.Foreseen, findings []guard.Finding) decide.
 			}
 			return decide.PlannedMember{
 				Key: m.Key, InstanceID: m.Instance.ID, Zone: m.Instance.Zone,
-				FromAMI: from, ToAMI: decide.BatchAMI(b, m.Move), VolumeIDs: m.Volumes.IDs(),
+				FromAMI: from, ToAMI: decide.BatchAMI(b, m.Move), Reason: m.Reason, VolumeIDs: m.Volumes.IDs(),
 			}
 		}))
 	}
@@ -55,16 +61,18 @@ func (r Run) Preview(foreseen decide.Foreseen, findings []guard.Finding) decide.
 			_, node, _ := r.Seen.Clusters.Find(m.Key)
 			return decide.PlannedMember{
 				Key: m.Key, InstanceID: m.Instance.ID, Zone: m.Instance.Zone,
-				FromAMI: m.Instance.AMI, ToAMI: decide.RotationAMI(rot, m), VolumeIDs: inventory.VolumeIDs(m.Attachments),
+				FromAMI: m.Instance.AMI, ToAMI: decide.RotationAMI(rot, m), Reason: decide.MarkOf(rot, m), VolumeIDs: inventory.VolumeIDs(m.Attachments),
 				Role: node.Role, Leads: node.Leader, HandsOver: len(decide.Handovers(r.Fleet, r.State, r.Seen, []string{m.Key})) > 0,
 			}
 		}))
 	}
 	planned := slice.Set(slice.Map(slices.Concat(p.Batches...), func(m decide.PlannedMember) string { return m.Key }))
 	for _, m := range r.Seen.Fleet.Members {
-		if decide.Behind(rot, m) && !planned[m.Key] && !p.Mend {
+		if (decide.Behind(rot, m) || decide.MarkOf(rot, m) != "") && !planned[m.Key] && !p.Mend && !r.turnsBack() {
 			p.Left = append(p.Left, m.Key)
 		}
 	}
+	p.Outdated = slice.Filter(r.outdated(), func(m journal.Outdated) bool { return planned[m.Key] && !p.Back })
+	p.Mend = p.Mend || r.Mends() && len(p.Batches) == 1 && len(p.Left) == 0
 	return p
 }

@@ -27,7 +27,9 @@ func (r Run) everyMove() []journal.Move {
 		}
 	}
 	if b := r.Batch(); b != nil {
-		maps.Copy(moves, slice.Index(b.Moves, func(m journal.Move) string { return m.Key }))
+		for _, m := range decide.Arriving(b, r.Seen.Fleet) {
+			moves[m.Key] = m.Move
+		}
 	}
 	return slices.SortedFunc(maps.Values(moves), func(a, b journal.Move) int { return inventory.CompareKeys(a.Key, b.Key) })
 }

@@ -46,14 +46,14 @@ func (s Status) Sound() bool {
 		!slices.ContainsFunc(s.Members, func(m decide.MemberStatus) bool { return m.Behind || m.State != string(inventory.Running) })
 }
 
-// Status words a survey. Its terraform says what a person would type to run Terraform.
-func (r Run) Status(v decide.Survey, terraform func(args ...string) string) Status {
+// Status words a survey.
+func (r Run) Status(v decide.Survey) Status {
 	status := Status{
 		Fleet: r.Fleet.Name, Target: r.Target, Paused: r.Seen.Pending.Pause, Rejected: v.Rejections, Members: v.Members,
-		Problems: r.problems(v), Next: r.mostUrgent(v, terraform),
+		Problems: r.problems(v), Next: r.mostUrgent(v),
 	}
 	if rot := r.Record; r.Opened {
-		status.Rotation = &Progress{ID: rot.ID, By: rot.By, Back: rot.Rollback, Hold: rot.Hold, Rotated: slice.Map(rot.Rotated, func(m journal.Rotated) string { return m.Key })}
+		status.Rotation = &Progress{ID: rot.ID, By: rot.By, Purpose: rot.Purpose, Back: rot.Rollback, Hold: rot.Hold, Rotated: slice.Map(rot.Rotated, func(m journal.Rotated) string { return m.Key })}
 		if b := rot.Batch; b != nil {
 			status.Rotation.Step, status.Rotation.Batch = b.Doing, decide.BatchKeys(b)
 		}
@@ -75,6 +75,9 @@ func (r Run) problems(v decide.Survey) (all []string) {
 		if c.Trouble != "" && r.Batch() == nil {
 			all = append(all, r.Fleet.Service.Kind+": "+c.Trouble)
 		}
+	}
+	if r.Opened {
+		all = append(all, r.exposed()...)
 	}
 	// A run is about to take its preparations back, and a rotation that moves has use for them.
 	if !r.Admitted && (!r.Opened || r.Record.Hold != nil) {
@@ -129,11 +132,13 @@ func (r Run) stagesRejected(v decide.Survey) bool {
 }
 
 // mostUrgent returns the command for what is most urgent.
-func (r Run) mostUrgent(v decide.Survey, terraform func(args ...string) string) string {
+func (r Run) mostUrgent(v decide.Survey) string {
 	fleet := r.Fleet.Name
 	members := slice.Filter(v.Members, func(m decide.MemberStatus) bool { return !m.Skipped })
 	down := decide.KeysWhere(members, func(m decide.MemberStatus) bool { return m.Down != "" })
-	tainted := slices.IndexFunc(members, func(m decide.MemberStatus) bool { return m.Tainted })
+	gone := slice.Filter(v.Everyone, func(m inventory.Member) bool { return slices.Contains(down, m.Key) && !m.Instance.Alive() })
+	tainted := decide.KeysWhere(members, func(m decide.MemberStatus) bool { return m.Tainted })
+	retiring := decide.KeysWhere(members, func(m decide.MemberStatus) bool { return slices.ContainsFunc(m.Notices, decide.Retires) })
 	switch {
 	case r.Opened && r.Record.Hold != nil:
 		return nextCommand(fleet, r.Record.Hold.Outcome, decide.Request{Verb: decide.Continue}, r.Record)
@@ -144,9 +149,9 @@ func (r Run) mostUrgent(v decide.Survey, terraform func(args ...string) string) 
 	case v.LostJournal != "":
 		return decide.Now.Command(fleet)
 	case len(down) > 0:
-		return decide.Request{Verb: decide.Now, Members: down}.Command(fleet)
-	case tainted >= 0:
-		return terraform("untaint", members[tainted].Address)
+		return decide.BringBack(down, len(gone) == len(down)).Command(fleet)
+	case len(tainted) > 0:
+		return decide.Request{Verb: decide.Replace, Members: tainted}.Command(fleet)
 	case slices.ContainsFunc(members, func(m decide.MemberStatus) bool { return m.Trouble != "" }):
 		return "rotatord check " + fleet // a rotation would be refused, and this has the fix
 	case slices.ContainsFunc(v.Everyone, func(m inventory.Member) bool {
@@ -154,7 +159,8 @@ func (r Run) mostUrgent(v decide.Survey, terraform func(args ...string) string) 
 	}):
 		return decide.Now.Command(fleet)
 	}
-	return r.offRejected(v, slice.Filter(members, func(m decide.MemberStatus) bool { return m.OnRejected }))
+	return cmp.Or(r.offRejected(v, slice.Filter(members, func(m decide.MemberStatus) bool { return m.OnRejected })),
+		plain.When(len(retiring) > 0, decide.Request{Verb: decide.Replace, Members: retiring}.Command(fleet)))
 }
 
 // offRejected returns the command that takes some members off a rejected image, if one can.

@@ -53,6 +53,8 @@ type Terraform interface {
 	// Move and Forget are `state mv` and `state rm`.
 	Move(ctx context.Context, from, to string) error
 	Forget(ctx context.Context, addresses []string) error
+	// Import records a resource that exists at a free address.
+	Import(ctx context.Context, address, id string) error
 	// OnLock names a function that hears the id of each state lock before
 	// Terraform takes it. A lock that is in the way gives a *LockedError.
 	OnLock(func(id string))
@@ -110,6 +112,8 @@ type Cloud interface {
 	Images(ctx context.Context, ids []string) ([]image.Image, error)
 	// Impaired says, by instance, why its status checks do not all pass.
 	Impaired(ctx context.Context, ids []string) (map[string]inventory.Impairment, error)
+	// Notices lists the events that EC2 has scheduled for any instance, in one call.
+	Notices(ctx context.Context) ([]inventory.Notice, error)
 
 	Stop(ctx context.Context, ids []string) error // never by force
 	Start(ctx context.Context, ids []string) error
@@ -129,6 +133,12 @@ type Cloud interface {
 	// SnapshotsInTheWay names the pending snapshots that would make EC2 refuse one more of these volumes.
 	SnapshotsInTheWay(ctx context.Context, volumeIDs []string) ([]string, error)
 	DeleteSnapshot(ctx context.Context, id string) error
+
+	// MakeVolume makes one like another from a snapshot, labelled as kept. A repeated call makes no second one.
+	MakeVolume(ctx context.Context, snapshotID, likeVolumeID, kept string) (id string, err error)
+	// Keep labels a volume as one that is outside the state. An empty label takes that off.
+	Keep(ctx context.Context, volumeID, kept string) error
+	KeptVolumes(ctx context.Context, kept string) ([]inventory.Volume, error)
 }
 
 // Variables is a fleet's tfvars file, and the repository that it may be in.

@@ -61,7 +61,7 @@ func closeLost(ctx context.Context, t *turn, lost *journal.Entry) error {
 
 // nameTarget is for messages only, and so must not keep a batch from coming back.
 func nameTarget(ctx context.Context, t *turn) {
-	if r := t.s.Record; r != nil && t.s.Target.ID != r.Target {
+	if r := t.s.Record; r != nil && r.Target != "" && t.s.Target.ID != r.Target {
 		_ = lookUpImages(ctx, t, r.Target)
 		named := t.seen.Images[r.Target]
 		named.ID = r.Target
@@ -132,7 +132,7 @@ func idle(ctx context.Context, t *turn) error {
 	}
 	e, sound := decide.Idle(t.Fleet, t.s, t.Seen(), v)
 	if sound {
-		status := t.run().Status(v, t.Terraform.CommandLine)
+		status := t.run().Status(v)
 		e.Situation, e.Next = status.Problems, status.Next
 	}
 	t.learn(decide.Ended(e))

@@ -23,7 +23,7 @@ func begin(ctx context.Context, t *turn) error {
 func finish(_ context.Context, t *turn) error {
 	b := t.batch()
 	done := t.run().StepEvent(event.BatchDone, "", t.Clock.Now().Sub(b.Started))
-	if t.learn(decide.Finished(done.Members)); b.Undo == "" {
+	if t.learn(decide.Finished(done.Members)); b.Undo == "" || b.Mends && !t.s.Mending() {
 		done.Done = len(t.s.Record.Rotated)
 		t.emit(done)
 	}
@@ -36,7 +36,7 @@ func undo(ctx context.Context, t *turn) error {
 		e.Message = t.Reason
 		t.emit(e)
 	}
-	t.learn(decide.Turned{Ending: t.Ending, At: t.Clock.Now()})
+	t.learn(decide.Turn(t.batch(), t.Seen(), t.Ending))
 	return save(ctx, t)
 }
 

@@ -90,8 +90,16 @@ func (w *World) Report(ctx context.Context, s decide.State) event.Event {
 			// Without the images' ages, what was seen still does its job.
 			_ = lookUpImages(ctx, t, slice.Map(w.seen.Fleet.Members, func(m inventory.Member) string { return m.Instance.AMI })...)
 		}
-		if err := saveLastSeen(ctx, t, decide.Seen(s, w.Seen())); err != nil {
+		ticks := s.Request.Verb == decide.Tick
+		if ticks && w.seen.Notices == nil {
+			_ = lookUp(ctx, t, &decide.Need{Topic: decide.NeedNotices}) // it warns
+		}
+		seen := decide.Seen(s, w.Seen())
+		if err := saveLastSeen(ctx, t, seen); err != nil {
 			t.warnOf("could not save what this run saw", err)
+		}
+		for _, n := range slice.Filter(seen.Notices, func(journal.Notice) bool { return ticks }) {
+			w.emit(t.run().NoticeEvent(n))
 		}
 	}
 	e := t.run().EndedEvent(lines)

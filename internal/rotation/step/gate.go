@@ -55,9 +55,9 @@ func gate(ctx context.Context, t *turn) error {
 	return nil
 }
 
-// orderMembers lets sick members go first in a rollback or with --member, which is how they get well.
+// orderMembers lets sick members go first in a rollback, or if they were chosen, which is how they get well.
 func orderMembers(ctx context.Context, t *turn) error {
-	if t.learn(decide.Sick(nil)); !t.s.Record.Rollback && len(t.s.Record.Only) == 0 {
+	if t.learn(decide.Sick(nil)); !t.s.Record.Rollback && len(decide.Chosen(t.s.Record)) == 0 {
 		return nil
 	}
 	problems, err := lastingProblems(ctx, t, decide.Subjects(t.Fleet, t.s, t.seen.Fleet))

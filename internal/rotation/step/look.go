@@ -153,6 +153,16 @@ func lookUp(ctx context.Context, t *turn, need *decide.Need) (err error) {
 		o.Groups, err = kept(t.Cloud.Targets(ctx, slice.Map(o.Fleet.Members, func(m inventory.Member) inventory.Instance { return m.Instance })))
 	case decide.NeedLookalikes:
 		o.Lookalikes, err = kept(lookalikes(ctx, t, need.Specs, need.IDs))
+	case decide.NeedNotices:
+		// No patch waits for this, and the events that were last seen still stand.
+		if o.Notices, err = kept(t.Cloud.Notices(ctx)); err != nil && !t.readOnly && ctx.Err() == nil {
+			t.warn(err.Error())
+			o.Notices, err = new(decide.Scheduled(t.s.LastSeen)), nil
+		}
+	case decide.NeedSnapshots:
+		o.Snapshots, err = kept(t.Cloud.Snapshots(ctx, t.Fleet.Name, need.IDs))
+	case decide.NeedVolumes:
+		o.Volumes, err = kept(t.Cloud.Volumes(ctx, need.IDs))
 	case decide.NeedHazards:
 		o.Hazards, err = kept(t.Inspector.Inspect(ctx, port.Inspection{
 			Fleet: o.Fleet, Rotating: need.Members, Whole: o.Plain.Plan, Rejected: o.Plain.Rejected, Findings: need.Findings, Report: true,

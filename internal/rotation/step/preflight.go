@@ -64,13 +64,16 @@ func foresee(ctx context.Context, t *turn) (forecast, error) {
 }
 
 func foreseeFor(ctx context.Context, t *turn, members []inventory.Member) (fc forecast, err error) {
-	order := decide.WholeOrder(t.Fleet, t.s.Record, t.seen, members)
-	before, after, whole, err := rehearseAll(ctx, t, order)
+	r := t.s.Record
+	before, after, whole, err := rehearseAll(ctx, t, decide.WholeOrder(t.Fleet, r, t.seen, members))
 	if err != nil {
 		return fc, err
 	}
 	fc.rejected = cmp.Or(before.Rejected, after.Rejected, whole.Rejected)
-	inspection := port.Inspection{Fleet: t.seen.Fleet, Rotating: members, Target: t.s.Target, Whole: whole.Plan, Rejected: fc.rejected, Report: t.readOnly}
+	inspection := port.Inspection{Fleet: t.seen.Fleet, Rotating: members, Purpose: r.Purpose, Target: t.s.Target, Whole: whole.Plan, Rejected: fc.rejected, Report: t.readOnly}
+	if r.Restore != nil {
+		inspection.Swaps = r.Restore.Swaps
+	}
 	var staging []guard.Finding
 	if before.Rejected == nil {
 		inspection.Plain = &before.Plan
@@ -89,7 +92,7 @@ func foreseeFor(ctx context.Context, t *turn, members []inventory.Member) (fc fo
 	if fc.findings = append(fc.findings, staging...); len(staging) > 0 {
 		fc.Baseline = before.Plan.Changes
 	} else if fc.rejected == nil && len(members) > 0 {
-		if err := judgeRehearsal(ctx, t, &fc, order, whole.Plan); err != nil {
+		if err := judgeRehearsal(ctx, t, &fc, members, whole.Plan); err != nil {
 			return fc, err
 		}
 		if len(fc.findings) == 0 {
@@ -110,7 +113,9 @@ func foreseeFor(ctx context.Context, t *turn, members []inventory.Member) (fc fo
 	unfit = slice.Filter(unfit, func(f guard.Finding) bool {
 		return !slices.ContainsFunc(fc.findings, func(g guard.Finding) bool { return g.Name == f.Name && g.Cause == f.Cause })
 	})
-	inspection.Findings = slices.Concat(fc.findings, unfit, decide.NoImage(t.Fleet, t.seen))
+	if inspection.Findings = slices.Concat(fc.findings, unfit); r.Purpose == journal.ToImage {
+		inspection.Findings = append(inspection.Findings, decide.NoImage(t.Fleet, t.seen)...)
+	}
 	if t.s.Record.Rollback && len(members) > 0 {
 		ami := decide.RotationAMI(t.s.Record, members[0])
 		if err := lookUpImages(ctx, t, ami); err != nil {
@@ -154,21 +159,49 @@ func rehearseAll(ctx context.Context, t *turn, order decide.Order) (before, afte
 	return before, after, whole, err
 }
 
-func judgeRehearsal(ctx context.Context, t *turn, fc *forecast, order decide.Order, plan guard.Plan) error {
+func judgeRehearsal(ctx context.Context, t *turn, fc *forecast, members []inventory.Member, plan guard.Plan) (err error) {
+	if t.s.Record.Purpose != journal.ToImage {
+		if len(fc.findings) > 0 {
+			return nil // or a member that has not converged would pass for outdated from now on
+		}
+		if fc.Baseline, err = setOutdatedApart(ctx, t, guard.Plan{Changes: fc.Baseline}); err != nil {
+			return err
+		}
+	}
+	order := decide.WholeOrder(t.Fleet, t.s.Record, t.seen, members)
 	order.Scope.Baseline = guard.NewSet(fc.Baseline)
 	v := guard.Rehearsal(order.Scope, plan)
 	fc.Rehearsed, fc.findings = v.Own, append(fc.findings, v.Findings...)
-	if len(v.Findings) > 0 || len(v.Pending) == 0 {
+	if len(v.Findings) > 0 || len(v.Others()) == 0 {
 		return nil
 	}
-	// The batches will be targeted. See now whether that leaves the pending changes out.
-	order.Targets, order.Scope.Rehearsed = guard.Addresses(v.Own), guard.NewSet(v.Own)
-	targeted, err := rehearsePlan(ctx, t, order)
-	if err != nil {
-		return fmt.Errorf("rehearsing a targeted plan: %w", err)
+	// The batches will be targeted. See now whether that leaves the others' changes out.
+	order.Scope.Rehearsed = guard.NewSet(v.Own)
+	own, err := rehearseNarrowed(ctx, t, order, v)
+	if findings := decide.FindingsOf(err); len(findings) > 0 {
+		fc.findings = append(fc.findings, findings...)
+		return nil
 	}
-	fc.findings = append(fc.findings, guard.Targeted(order.Scope, targeted)...)
-	return nil
+	fc.Rehearsed = own
+	return err
+}
+
+// setOutdatedApart learns which members a plain plan would change, and returns what is pending besides.
+func setOutdatedApart(ctx context.Context, t *turn, plain guard.Plan) ([]guard.Change, error) {
+	outdated := decide.OutdatedIn(t.s.Record, t.seen, plain)
+	// A targeted plan fails while a move is pending, and the guard has a finding for that.
+	if t.learn(outdated); len(outdated) == 0 || slices.ContainsFunc(plain.Changes, func(c guard.Change) bool { return c.MovedFrom != "" }) {
+		return decide.Scope(t.s.Record, t.seen).Unheld(plain.Changes), nil
+	}
+	order := decide.BaselineOrder(t.Fleet, t.s.Record, t.seen, plain)
+	if len(order.Targets) == 0 {
+		return nil, nil
+	}
+	rest, err := rehearsePlan(ctx, t, order)
+	if err != nil {
+		return nil, fmt.Errorf("planning without the members: %w", err)
+	}
+	return rest.Changes, nil
 }
 
 // rehearseApart finds the members that change when another is replaced. A plan
@@ -212,12 +245,11 @@ func unfit(ctx context.Context, t *turn, moving, everyone []inventory.Member, pl
 		return nil, nil
 	}
 	missing := t.Probes.Missing()
-	if r.Rollback {
-		// A rollback is how sick members get well.
-		missing = slice.Filter(missing, func(f guard.Finding) bool { return decide.RollbackNeeds(t.s, f) })
+	if decide.WaitsForNobody(t.s, moving) {
+		missing = slice.Filter(missing, func(f guard.Finding) bool { return !r.Rollback || decide.RollbackNeeds(t.s, f) })
 		return append(missing, decide.AddressWarnings(t.s, t.seen, moving, whole)...), nil
 	}
-	if found := append(missing, decide.DownFindings(t.Fleet, t.s, slice.Filter(everyone, decide.IsBroken))...); len(found) > 0 {
+	if found := append(missing, decide.DownFindings(t.Fleet, t.s, decide.Awaited(r, everyone, t.seen.Fleet))...); len(found) > 0 {
 		return found, nil
 	}
 	problems, err := lastingProblems(ctx, t, decide.Others(t.Fleet, nil, nil, t.seen.Fleet))

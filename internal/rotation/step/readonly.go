@@ -7,6 +7,7 @@ import (
 
 	"github.com/rotatord/rotatord/internal/guard"
 	"github.com/rotatord/rotatord/internal/inventory"
+	"github.com/rotatord/rotatord/internal/journal"
 	"github.com/rotatord/rotatord/internal/rotation/decide"
 	"github.com/rotatord/rotatord/internal/rotation/explain"
 	"github.com/rotatord/rotatord/internal/rotation/port"
@@ -72,6 +73,10 @@ func (w *World) Check(ctx context.Context) ([]guard.Finding, error) {
 			Fix:   "Check again when the batch has ended",
 		}}, nil
 	}
+	if r := t.s.Record; r != nil && r.Purpose != journal.ToImage {
+		fc, err := foresee(ctx, t) // of what is left of it, since no other rotation can begin
+		return fc.findings, err
+	}
 	t.learn(decide.Remembered(decide.Settled(t.s))) // what a lost journal calls for is no finding about the code
 	if err := open(ctx, t, decide.Open); len(decide.FindingsOf(err)) > 0 {
 		return w.Inspector.Inspect(ctx, port.Inspection{Fleet: t.seen.Fleet, Findings: decide.FindingsOf(err), Report: true})
@@ -118,5 +123,14 @@ func (w *World) Status(ctx context.Context) (explain.Status, error) {
 		return explain.Status{}, err
 	}
 	v, err := survey(ctx, t)
-	return t.run().Status(v, t.Terraform.CommandLine), err
+	return t.run().Status(v), err
+}
+
+// Snapshots lists the members' sets.
+func (w *World) Snapshots(ctx context.Context) ([]decide.Set, error) {
+	t, err := observe(ctx, w, decide.Request{Verb: decide.Now})
+	if err != nil {
+		return nil, err
+	}
+	return listSets(ctx, t)
 }

@@ -38,12 +38,12 @@ func planBatch(ctx context.Context, t *turn) (*guard.Approved, error) {
 	if err != nil {
 		return nil, err
 	}
-	if t.s.Mending() {
+	if t.s.Mends() {
 		err = learnDependents(ctx, t, saved)
 	}
 	order := decide.BatchOrder(t.Fleet, t.s.Record, t.seen)
 	v := guard.Batch(order.Scope, saved)
-	if err == nil && len(v.Findings) == 0 && len(v.Pending) == 0 && len(v.Own) > 0 {
+	if err == nil && len(v.Findings) == 0 && len(v.Others()) == 0 && len(v.Own) > 0 {
 		return approve(t, order.Scope, saved)
 	}
 	t.Terraform.Discard(saved)
@@ -53,8 +53,7 @@ func planBatch(ctx context.Context, t *turn) (*guard.Approved, error) {
 		return nil, refuse(v.Findings)
 	}
 	reportPending(t, v.Pending)
-	order.Targets = guard.Addresses(v.Own)
-	return planTargeted(ctx, t, order)
+	return planTargeted(ctx, t, order.Narrowed(v))
 }
 
 func learnDependents(ctx context.Context, t *turn, plan guard.Plan) error {

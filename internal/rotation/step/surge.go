@@ -24,6 +24,11 @@ func rehearse(ctx context.Context, t *turn) error {
 		return decide.Refusal(v.Findings)
 	}
 	reportPending(t, v.Pending)
+	if len(v.Held) > 0 { // only a plan without them shows which dependents are this batch's
+		if v.Own, err = rehearseNarrowed(ctx, t, order, v); err != nil {
+			return err
+		}
+	}
 	t.learn(decide.Rehearsed(slice.Filter(v.Own, func(c guard.Change) bool { return c.Type != guard.InstanceType })))
 	return nil
 }

@@ -24,6 +24,15 @@ func rehearsePlan(ctx context.Context, t *turn, order decide.Order) (guard.Plan,
 	return t.Terraform.Plan(ctx, req)
 }
 
+// rehearseNarrowed returns what is left of a verdict's own changes in a plan that is targeted at them.
+func rehearseNarrowed(ctx context.Context, t *turn, order decide.Order, v guard.Verdict) ([]guard.Change, error) {
+	plan, err := rehearsePlan(ctx, t, order.Narrowed(v))
+	if err != nil {
+		return nil, fmt.Errorf("rehearsing a targeted plan: %w", err)
+	}
+	return guard.Batch(order.Scope, plan).Own, refuse(guard.Targeted(order.Scope, plan))
+}
+
 func savePlan(ctx context.Context, t *turn, order decide.Order) (plan guard.Plan, err error) {
 	err = locking(ctx, t, func() error {
 		plan, err = t.Terraform.Plan(ctx, request(order))

@@ -42,6 +42,8 @@ var table = map[journal.Step]func(context.Context, *turn) error{
 	decide.StepFinish:         finish,
 	decide.StepProve:          prove,
 
+	decide.StepCopy:       copyVolumes,
+	decide.StepSwap:       swap,
 	decide.StepPlan:       plan,
 	decide.StepRehearse:   rehearse,
 	decide.StepPark:       park,
