@@ -25,7 +25,8 @@ slack {
 # }
 
 fleet "db" {
-  # When to look for a new image. Leave it out to rotate on demand only.
+  # When to look for a new image, and for EC2's scheduled events. Leave it out
+  # to rotate on demand only.
   schedule  = "0 * * * *"
   time_zone = "Europe/Berlin"
 
@@ -73,6 +74,9 @@ fleet "db" {
     # Each batch must stay healthy this long before the next begins.
     bake       = "10m"
     on_failure = "rollback"
+
+    # "replace" gives a member whose host EC2 retires a new instance, in the next window.
+    on_retirement = "warn"
   }
 
   health {

@@ -58,7 +58,7 @@ func TestDefaults(t *testing.T) {
 			Terraform: Terraform{Dir: c.Dir + "/infra", Instances: []string{"aws_instance.db[*]"}, Workspace: "default", ApplyTimeout: 20 * time.Minute, PlanTimeout: 30 * time.Minute},
 			TFVars:    TFVars{File: c.Dir + "/infra/t.tfvars", New: "ami.new", Old: "old"},
 			Image:     Image{SSMParameter: "/golden/db"},
-			Rollout:   Rollout{Strategy: Replace, Canary: 1, BatchSize: BatchSize{N: 1}, Snapshot: true, KeepSnapshots: 2, OnFailure: RollBack, Approval: ApproveNever},
+			Rollout:   Rollout{Strategy: Replace, Canary: 1, BatchSize: BatchSize{N: 1}, Snapshot: true, KeepSnapshots: 2, OnFailure: RollBack, Approval: ApproveNever, OnRetirement: WarnOfRetirement},
 			Health:    Health{Timeout: 10 * time.Minute, Interval: 5 * time.Second, Passes: 2},
 		}},
 	}, c)
@@ -92,7 +92,7 @@ func TestEverySetting(t *testing.T) {
 			},
 			Rollout: Rollout{
 				Strategy: Surge, BatchSize: BatchSize{N: 25, Percent: true}, Bake: 15 * time.Minute, KeepSnapshots: 5, OnFailure: Halt,
-				Approval: ApproveCanary, Skip: []string{"3"}, Last: []string{"a"}, LastCommand: []string{"./leader.sh"},
+				Approval: ApproveCanary, OnRetirement: ReplaceRetiring, Skip: []string{"3"}, Last: []string{"a"}, LastCommand: []string{"./leader.sh"},
 			},
 			Health: Health{Timeout: 20 * time.Minute, Interval: time.Second, Passes: 3, Checks: []Check{
 				{Name: "mounted", SSM: []string{"test -d ${DATA}"}, Timeout: time.Minute},
@@ -164,6 +164,9 @@ func TestEachFaultIsReportedOnce(t *testing.T) {
 		{fleetWith(`rollout { strategy = "serge" }`), `did you mean "surge"?`},
 		{fleetWith(`rollout { strategy = surge }`), "write text in double quotes"},
 		{fleetWith(`rollout { approval = "always" }`), "use none, start, canary or leader"},
+		{fleetWith(`rollout { on_retirement = "ignore" }`), "use warn or replace"},
+		{fleetWith(`rollout { on_retirement = "replace" }`), "give the fleet a schedule"},
+		{fleetWith("schedule = \"often\"\nrollout { on_retirement = \"replace\" }"), "is not a schedule"},
 		{fleetWith(`rollout { bake = 30 }`), `"30" is not a duration`},
 		{fleetWith(`rollout { bake = "-1d" }`), "is not a duration"},
 		{fleetWith(`rollout { batch_size = "150%" }`), `"1%" to "100%"`},

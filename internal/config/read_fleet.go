@@ -68,6 +68,7 @@ func readFleet(s *section, dir string, claims *claims) Fleet {
 	claims.name(s)
 	f := Fleet{Name: s.label, AWS: readAWS(s), Accept: list(s, "accept", acceptance)}
 	f.Schedule, f.Calendar = readTimes(s)
+	scheduled := s.has("schedule") // one that cannot be read has its own error
 
 	s.requireBlock("terraform", "one with dir and instances")
 	s.requireBlock("tfvars", "one with file, new and old")
@@ -84,6 +85,9 @@ func readFleet(s *section, dir string, claims *claims) Fleet {
 		f.Rollout = readRollout(s)
 		if f.Rollout.Approval == ApproveLeader && f.Service == nil && len(f.Rollout.Last) == 0 && !s.has("last_command") {
 			s.reject("approval", "nothing says which member leads; add a service block, last or last_command")
+		}
+		if f.Rollout.OnRetirement == ReplaceRetiring && !scheduled {
+			s.reject("on_retirement", `only a scheduled run replaces a retiring member; give the fleet a schedule, such as "@hourly", or use "warn"`)
 		}
 	})
 	s.withDefaults("health", func(s *section) { f.Health = readHealth(s, dir) })
@@ -183,6 +187,7 @@ func readRollout(s *section) Rollout {
 		KeepSnapshots: setting(s, "keep_snapshots", 2, atLeast(1)),
 		OnFailure:     setting(s, "on_failure", RollBack, enum(RollBack, Halt)),
 		Approval:      setting(s, "approval", ApproveNever, enum(ApproveNever, ApproveStart, ApproveCanary, ApproveLeader)),
+		OnRetirement:  setting(s, "on_retirement", WarnOfRetirement, enum(WarnOfRetirement, ReplaceRetiring)),
 		Skip:          list(s, "skip", nonEmpty),
 		Last:          list(s, "last", nonEmpty),
 		LastCommand:   command(s, "last_command"),

@@ -76,6 +76,7 @@ fleet "db" {
     keep_snapshots = 5
     on_failure     = "halt"
     approval       = "canary"
+    on_retirement  = "replace"
     skip           = [3]
     last           = ["a"]
     last_command   = ["./leader.sh"]
