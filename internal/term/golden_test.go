@@ -172,6 +172,10 @@ func TestGolden(t *testing.T) {
 			p.History("cache", nil)
 		},
 	}
+	goldenReports(t, reports)
+}
+
+func goldenReports(t *testing.T, reports map[string]func(*Printer)) {
 	for name, report := range reports {
 		t.Run(name, func(t *testing.T) {
 			var pipe, window bytes.Buffer

@@ -30,9 +30,13 @@ func (pg *page) narrate(e event.Event, live bool) {
 		}
 	case event.BatchDone:
 		for _, m := range e.Members {
-			say(plain, fmt.Sprintf("%s is on %s as %s (gap %s, out of service %s)", m.Key, m.ToAMI, m.NewInstance, measured(m.Gap), measured(m.Out)))
+			where := "is on " + m.ToAMI
+			if e.Purpose != journal.ToImage {
+				where = "is back"
+			}
+			say(plain, fmt.Sprintf("%s %s as %s (gap %s, out of service %s)", m.Key, where, m.NewInstance, measured(m.Gap), measured(m.Out)))
 		}
-		say(good, fmt.Sprintf("batch %d done in %s, %d of %d moved", e.Batch, took(e.Took), e.Done, e.Total))
+		say(good, fmt.Sprintf("batch %d done in %s, %d of %d %s", e.Batch, took(e.Took), e.Done, e.Total, done(e.Purpose)))
 	case event.BatchFailed:
 		say(bad, fmt.Sprintf("batch %d failed: %s", e.Batch, e.Message))
 	case event.Warning:
@@ -61,10 +65,16 @@ func opening(e event.Event) string {
 		verb = "resumed"
 	}
 	members := count(len(e.Members), "member")
-	if e.Back {
+	work := members + " to move to " + target(e)
+	switch {
+	case e.Back && e.Purpose == journal.ToImage:
 		return fmt.Sprintf("rollback %s %s: %s to return", e.Rotation, verb, members)
+	case e.Back:
+		work = "it undoes the batch in flight, if it can, and ends"
+	case e.Purpose != journal.ToImage:
+		work = members + " to " + string(e.Purpose)
 	}
-	return fmt.Sprintf("rotation %s %s: %s", e.Rotation, verb, cmp.Or(e.Message, members+" to move to "+target(e)))
+	return fmt.Sprintf("%s %s %s: %s", noun(e.Purpose), e.Rotation, verb, cmp.Or(e.Message, work))
 }
 
 func subject(e event.Event) string {
@@ -94,7 +104,7 @@ func (pg *page) summary(e event.Event) {
 		head[1] = span{"nothing to do", plain} // which is less than to say that every member runs what it should
 	}
 	if e.Total > 0 && e.Rotation != "" {
-		head = head.then(span{fmt.Sprintf(", %d of %s moved", e.Done, count(e.Total, "member")), plain})
+		head = head.then(span{fmt.Sprintf(", %d of %s %s", e.Done, count(e.Total, "member"), done(e.Purpose)), plain})
 		if e.Took > 0 {
 			head = head.then(span{" in " + took(e.Took), plain})
 		}

@@ -1,19 +1,20 @@
 package term
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/rotatord/rotatord/internal/guard"
+	"github.com/rotatord/rotatord/internal/journal"
 	"github.com/rotatord/rotatord/internal/rotation"
 )
 
 // Plan writes what a run would do.
 func (p *Printer) Plan(plan rotation.Preview) {
 	pg := p.page()
-	pg.prose(line{{plan.Fleet + ": ", strong}}, strong, headline(plan))
+	pg.prose(line{{plan.Fleet + ": ", strong}}, strong, p.headline(plan))
 	if !plan.Mend {
 		pg.blank()
 	}
@@ -29,14 +30,19 @@ func (p *Printer) Plan(plan rotation.Preview) {
 		pg.field(label, plain, over.ID+" "+over.Reason)
 		label = ""
 	}
-	if !plan.Mend {
+	pg.purpose(plan)
+	if !plan.Mend && plan.Purpose != journal.ToRestore {
 		pg.field("Strategy", plain, plan.Strategy)
 	}
 	if plan.Rotation != "" {
-		pg.field("Rotation", plain, plan.Rotation+", already open")
+		pg.field(capital(noun(plan.Purpose)), plain, plan.Rotation+", already open")
 	}
 	if len(plan.Left) > 0 {
-		pg.field("Left behind", caution, some(plan.Left))
+		label = "Left behind"
+		if plan.Purpose != journal.ToImage {
+			label = "Not reached"
+		}
+		pg.field(label, caution, some(plan.Left))
 	}
 	label = "Out already"
 	for _, m := range plan.Out {
@@ -44,20 +50,24 @@ func (p *Printer) Plan(plan rotation.Preview) {
 		label = ""
 	}
 	pg.batches(plan)
+	pg.swaps(plan)
 	pg.changes("These change along with the members:", plan.Dependents)
-	pg.changes("These were pending already, and are not part of the rotation:", plan.Pending)
+	pg.changes("These were pending already, and are not part of the "+noun(plan.Purpose)+":", plan.Pending)
 	pg.findings(plan.Findings)
+	for _, text := range plan.Cautions {
+		pg.blank()
+		pg.prose(line{pad(2), {"Caution: ", bad}}, caution, sentence(text))
+	}
 	if errors := len(guard.Errors(plan.Findings)); errors > 0 {
 		pg.blank()
-		pg.add(span{plan.Fleet + ": ", strong}, span{"cannot rotate", bad}, span{" (" + tally(plan.Findings) + ")", plain})
+		pg.add(span{plan.Fleet + ": ", strong}, span{"cannot " + string(cmp.Or(plan.Purpose, "rotate")), bad}, span{" (" + tally(plan.Findings) + ")", plain})
 	}
 	pg.flush()
 }
 
 // Question asks whether to carry out the plan. The answer is typed on the same line.
 func (p *Printer) Question(plan rotation.Preview) {
-	question := headline(plan)
-	question = strings.ToUpper(question[:1]) + question[1:]
+	question := capital(p.headline(plan))
 	if len(plan.Batches) == 0 && len(plan.Left) == 0 {
 		question = "Go on"
 	}
@@ -65,18 +75,38 @@ func (p *Printer) Question(plan rotation.Preview) {
 	fmt.Fprint(p.Out, "\n", l.render(p.Color))
 }
 
-func headline(plan rotation.Preview) string {
+func (p *Printer) headline(plan rotation.Preview) string {
 	members := count(len(slices.Concat(plan.Batches...)), "member")
-	batches := count(len(plan.Batches), "batch")
 	switch {
 	case plan.Mend:
 		return "bring back " + members + ", and stop none that serves"
-	case len(plan.Batches) > 0 && len(plan.Out) > 0:
-		return fmt.Sprintf("roll back %s in %s, with %s out of service", members, batches, count(len(plan.Out), "member"))
-	case len(plan.Batches) > 0 && plan.Back:
-		return fmt.Sprintf("roll back %s in %s", members, batches)
-	case len(plan.Batches) > 0:
-		return fmt.Sprintf("replace %s in %s", members, batches)
+	case len(plan.Batches) == 0:
+		return idleHeadline(plan)
+	}
+	words := "replace " + members + " in " + count(len(plan.Batches), "batch")
+	switch {
+	case plan.Back && plan.Restore != nil:
+		words = "give " + plan.Restore.Member + " its former volumes back, and cancel the restore"
+	case plan.Back && plan.Purpose != journal.ToImage:
+		words = "undo the batch of " + members + " in flight, and cancel the " + noun(plan.Purpose)
+	case plan.Restore != nil:
+		words = fmt.Sprintf("restore %s to its data of %s ago", plan.Restore.Member, p.age(plan.Restore.Taken))
+	case plan.Back:
+		words = "roll back " + members + " in " + count(len(plan.Batches), "batch")
+	}
+	if len(plan.Out) > 0 {
+		words += ", with " + count(len(plan.Out), "member") + " out of service"
+	}
+	return words
+}
+
+// idleHeadline is for a plan without batches.
+func idleHeadline(plan rotation.Preview) string {
+	switch {
+	case plan.Purpose != journal.ToImage && plan.Back:
+		return "undo nothing, and cancel the " + noun(plan.Purpose)
+	case plan.Purpose != journal.ToImage:
+		return "no member to " + string(plan.Purpose) + " in this run"
 	case plan.Back:
 		return "replace no member, and reject the image"
 	case len(plan.Left) > 0:
@@ -87,61 +117,24 @@ func headline(plan rotation.Preview) string {
 	return "no member to replace"
 }
 
-func (pg *page) batches(plan rotation.Preview) {
-	if len(plan.Batches) == 0 {
-		return
+// purpose writes what a replacement or a restore has in the place of a target.
+func (pg *page) purpose(plan rotation.Preview) {
+	if r := plan.Restore; r != nil {
+		pg.field("Snapshots", plain, fmt.Sprintf("of rotation %s, taken %s, %s ago", r.Set, pg.date(r.Taken), pg.age(r.Taken)))
 	}
-	// Going forward, every member gets the target, and a column of it would only be noise.
-	showTo := slices.ContainsFunc(slices.Concat(plan.Batches...), func(m rotation.PlannedMember) bool {
-		return m.ToAMI != plan.Target.ID
-	})
-	headings := []string{"BATCH", "MEMBER", "ZONE", "INSTANCE", "FROM", "VOLUMES"}
-	const roleColumn, toColumn = 2, 5
-	if showTo {
-		headings = slices.Insert(headings, toColumn, "TO")
+	if plan.Purpose != journal.ToImage && !plan.Back && !plan.Mend {
+		pg.field("Image", plain, "each new instance gets the AMI that its member runs")
 	}
-	showRole := slices.ContainsFunc(slices.Concat(plan.Batches...), func(m rotation.PlannedMember) bool { return m.Role != "" })
-	if showRole {
-		headings = slices.Insert(headings, roleColumn, "ROLE")
+	if all := reasons(plan); len(all) == 1 && all[0].words != "" {
+		pg.field("Why", plain, all[0].words)
 	}
-	var rows []line
-	var leaders []string
-	for i, batch := range plan.Batches {
-		number := strconv.Itoa(i + 1)
-		if i == 0 && len(plan.Batches) > 1 && plan.Rotation == "" && !plan.Back {
-			number += " canary"
-		}
-		for _, m := range batch {
-			row := line{{number, plain}, {m.Key, strong}, {m.Zone, plain}, {m.InstanceID, plain}, {m.FromAMI, plain}, volumes(m.VolumeIDs)}
-			if showTo {
-				row = slices.Insert(row, toColumn, span{m.ToAMI, plain})
-			}
-			if showRole {
-				row = slices.Insert(row, roleColumn, span{m.Role, plain})
-			}
-			if m.HandsOver {
-				leaders = append(leaders, m.Key+" leads, and hands over before it stops.")
-			} else if m.Leads {
-				leaders = append(leaders, m.Key+" leads; its cluster elects another leader when it stops.")
-			}
-			rows, number = append(rows, row), ""
+	label := "Code changed"
+	for _, g := range grouped(plan.Outdated, func(m journal.Outdated) (string, string) { return m.Key, strings.Join(m.Arguments, ", ") }) {
+		if g.words != "" {
+			pg.field(label, plain, g.words+" (for "+some(g.keys)+")")
+			label = ""
 		}
 	}
-	pg.blank()
-	pg.table(headings, rows)
-	if plan.Shrunk {
-		pg.prose(line{pad(2)}, plain, "Batches are smaller than the settings ask, so that the cluster can spare each.")
-	}
-	if len(leaders) > 0 {
-		pg.prose(line{pad(2)}, plain, strings.Join(leaders, " ")+" The order follows the lead, if that moves.")
-	}
-}
-
-func volumes(ids []string) span {
-	if len(ids) == 0 {
-		return span{"none", faint}
-	}
-	return span{strings.Join(ids, " "), plain}
 }
 
 func (pg *page) changes(title string, changes []guard.Change) {

@@ -93,7 +93,7 @@ func (pg *page) blank() { pg.text.WriteByte('\n') }
 // suggested matches a command that reads the settings, on a line of its own or in backticks.
 var suggested = regexp.MustCompile("(?m)^" + commands + " .*$|`" + commands + "[^`\n]*`")
 
-const commands = "(rotate (now|plan|pause|resume|cancel|rollback)|rotatord (status|history|check))"
+const commands = "(rotate (now|plan|replace|restore|pause|resume|cancel|rollback)|rotatord (status|history|snapshots|check))"
 
 // withFlags keeps a pasted command from acting on a fleet of the same name in other settings.
 func (p *Printer) withFlags(text string) string {

@@ -1,12 +1,15 @@
 package term
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/rotatord/rotatord/internal/image"
 	"github.com/rotatord/rotatord/internal/journal"
+	"github.com/rotatord/rotatord/internal/rotation"
 )
 
 const day = 24 * time.Hour
@@ -106,6 +109,58 @@ func keys(members []journal.Rotated) []string {
 	}
 	return all
 }
+
+// noun names a rotation by what it is for.
+func noun(p journal.Purpose) string {
+	if p == journal.ToReplace {
+		return "replacement"
+	}
+	return string(cmp.Or(p, "rotation"))
+}
+
+// done says what a rotation has done to a member.
+func done(p journal.Purpose) string {
+	switch p {
+	case journal.ToReplace:
+		return "replaced"
+	case journal.ToRestore:
+		return "restored"
+	}
+	return "moved"
+}
+
+func why(r journal.Reason) string {
+	switch r {
+	case journal.OnRequest:
+		return "on request"
+	case journal.ForCode:
+		return "change of code"
+	case journal.ForItsHost:
+		return "retiring host"
+	}
+	return string(r)
+}
+
+// group is the members of which the same is said.
+type group struct {
+	words string
+	keys  []string
+}
+
+// grouped gathers members by what is said of them, in the order of their first mention.
+func grouped[M rotation.PlannedMember | journal.Rotated | journal.Outdated](members []M, say func(M) (key, words string)) (all []group) {
+	for _, m := range members {
+		key, words := say(m)
+		i := slices.IndexFunc(all, func(g group) bool { return g.words == words })
+		if i < 0 {
+			i, all = len(all), append(all, group{words: words})
+		}
+		all[i].keys = append(all[i].keys, key)
+	}
+	return all
+}
+
+func capital(text string) string { return strings.ToUpper(text[:1]) + text[1:] }
 
 // sentence ends text with a full stop, unless it has one.
 func sentence(text string) string {

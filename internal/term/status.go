@@ -23,7 +23,15 @@ type Timetable struct {
 // Status writes a fleet as it is now.
 func (p *Printer) Status(s rotation.Status, t Timetable) {
 	pg := p.page()
-	pg.add(span{s.Fleet + ": ", strong}, standing(s))
+	var notices []journal.Notice
+	for _, m := range s.Members {
+		notices = append(notices, m.Notices...)
+	}
+	head := line{{s.Fleet + ": ", strong}, standing(s)}
+	if len(notices) > 0 {
+		head = head.then(span{", " + count(len(notices), "scheduled event"), caution})
+	}
+	pg.add(head...)
 	pg.blank()
 	if s.Target.ID != "" {
 		pg.field("Target", plain, p.image(s.Target))
@@ -39,6 +47,7 @@ func (p *Printer) Status(s rotation.Status, t Timetable) {
 		pg.field(label, caution, problem)
 		label = ""
 	}
+	pg.notices(notices)
 	label = "Rejected"
 	for _, r := range s.Rejected {
 		pg.field(label, plain, fmt.Sprintf("%s, %s ago: %s", r.AMI, p.age(r.At), r.Reason))
@@ -91,6 +100,20 @@ func (p *Printer) Status(s rotation.Status, t Timetable) {
 	pg.flush()
 }
 
+// notices writes what EC2 has scheduled, the soonest first.
+func (pg *page) notices(all []journal.Notice) {
+	slices.SortStableFunc(all, func(a, b journal.Notice) int { return a.NotBefore.Compare(b.NotBefore) })
+	label := "EC2 events"
+	for _, n := range all {
+		when := "in " + roughly(n.NotBefore.Sub(pg.Now()))
+		if !n.NotBefore.After(pg.Now()) {
+			when = pg.age(n.NotBefore) + " ago"
+		}
+		pg.field(label, caution, fmt.Sprintf("%s: %s from %s, %s", n.Member, n.Code, pg.date(n.NotBefore), when))
+		label = ""
+	}
+}
+
 func volumesOf(m rotation.MemberStatus) span {
 	ids := slices.Clone(m.VolumeIDs)
 	for i, id := range ids {
@@ -106,6 +129,10 @@ func volumesOf(m rotation.MemberStatus) span {
 }
 
 func standing(s rotation.Status) span {
+	purpose, behind := purposeOf(s.Rotation), "behind"
+	if purpose != journal.ToImage {
+		behind = "due"
+	}
 	var figures []string
 	for _, kind := range []struct {
 		words string
@@ -114,7 +141,7 @@ func standing(s rotation.Status) span {
 		{"down", func(m rotation.MemberStatus) bool { return m.Down != "" || m.State != "running" }},
 		{"in trouble", func(m rotation.MemberStatus) bool { return m.Trouble != "" }},
 		{"on a rejected image", func(m rotation.MemberStatus) bool { return m.OnRejected }},
-		{"behind", func(m rotation.MemberStatus) bool { return m.Behind && !m.OnRejected }},
+		{behind, func(m rotation.MemberStatus) bool { return m.Behind && !m.OnRejected }},
 		{"tainted", func(m rotation.MemberStatus) bool { return m.Tainted }},
 	} {
 		others := slices.DeleteFunc(slices.Clone(s.Members), kind.is)
@@ -128,11 +155,14 @@ func standing(s rotation.Status) span {
 	switch {
 	case s.Rotation != nil && s.Rotation.Hold != nil:
 		v := verdict(s.Rotation.Hold.Outcome)
+		if purpose != journal.ToImage {
+			v.text = noun(purpose) + " " + v.text
+		}
 		return span{v.text + ", " + figure, v.style}
 	case s.Rotation != nil && s.Rotation.Back:
 		return span{"rollback open", caution}
 	case s.Rotation != nil:
-		return span{"rotation open, " + figure, caution}
+		return span{noun(purpose) + " open, " + figure, caution}
 	case len(figures) > 0:
 		return span{figure, caution}
 	case len(s.Problems) > 0:
@@ -144,7 +174,7 @@ func standing(s rotation.Status) span {
 }
 
 func (pg *page) progress(r rotation.Progress) {
-	pg.field("Rotation", plain, fmt.Sprintf("%s by %s, %s moved so far", r.ID, r.By, count(len(r.Rotated), "member")))
+	pg.field(capital(noun(r.Purpose)), plain, fmt.Sprintf("%s by %s, %s %s so far", r.ID, r.By, count(len(r.Rotated), "member"), done(r.Purpose)))
 	if len(r.Batch) > 0 {
 		doing := some(r.Batch)
 		if r.Step != "" {
@@ -155,6 +185,13 @@ func (pg *page) progress(r rotation.Progress) {
 	if r.Hold != nil {
 		pg.field("Held", plain, fmt.Sprintf("for %s: %s", pg.age(r.Hold.Since), r.Hold.Reason))
 	}
+}
+
+func purposeOf(r *rotation.Progress) journal.Purpose {
+	if r == nil {
+		return journal.ToImage
+	}
+	return r.Purpose
 }
 
 func position(m rotation.MemberStatus, r *rotation.Progress) span {
@@ -171,6 +208,16 @@ func position(m rotation.MemberStatus, r *rotation.Progress) span {
 		return span{"tainted", caution}
 	case m.Lacks != "":
 		return span{"lacks a patch", caution}
+	case purposeOf(r) == journal.ToImage:
+	// Without a target, nothing says whether a member is current.
+	case m.Behind:
+		return span{"due", caution}
+	case slices.Contains(r.Rotated, m.Key):
+		return span{done(r.Purpose), good}
+	default:
+		return span{"untouched", plain}
+	}
+	switch {
 	case m.Behind && m.Pinned:
 		return span{"behind, pinned", caution}
 	case m.Behind:
@@ -179,43 +226,4 @@ func position(m rotation.MemberStatus, r *rotation.Progress) span {
 		return span{"pinned", plain}
 	}
 	return span{"current", good}
-}
-
-// History writes a fleet's past rotations, oldest first, so that the last one ends up by the prompt.
-func (p *Printer) History(fleet string, entries []journal.Entry) {
-	pg := p.page()
-	defer pg.flush()
-	if len(entries) == 0 {
-		pg.add(span{fleet + ": ", strong}, span{"no rotation has ended yet", plain})
-		return
-	}
-	pg.add(span{fleet + ": ", strong}, span{count(len(entries), "rotation"), plain})
-	for _, e := range entries {
-		pg.blank()
-		pg.add(pad(2), span{p.date(e.Started), strong}, pad(2), verdict(e.Outcome),
-			span{fmt.Sprintf(" after %s, by %s", took(e.Ended.Sub(e.Started)), e.By), plain})
-		amis := e.Target
-		if e.Previous != "" && e.Previous != e.Target {
-			amis = e.Previous + " -> " + e.Target
-		}
-		pg.add(pad(4), span{amis, plain}, pad(2), span{e.ID, faint})
-		if len(e.Rotated) > 0 {
-			moved := "Moved " + some(keys(e.Rotated))
-			if longest := longestGap(e.Rotated); longest > 0 {
-				moved += "; longest gap " + took(longest)
-			}
-			pg.prose(line{pad(4)}, plain, moved)
-		}
-		if e.Reason != "" {
-			pg.prose(line{pad(4)}, plain, e.Reason)
-		}
-	}
-}
-
-func longestGap(members []journal.Rotated) time.Duration {
-	var longest time.Duration
-	for _, m := range members {
-		longest = max(longest, m.Gap)
-	}
-	return longest
 }
