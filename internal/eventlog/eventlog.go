@@ -20,12 +20,16 @@ func Write(log *zap.Logger, e event.Event) {
 	var fields []zap.Field
 	for _, field := range []zap.Field{
 		zap.String("fleet", e.Fleet), zap.String("rotation", e.Rotation), zap.String("by", e.By),
-		zap.String("target", e.Target), zap.String("step", string(e.Step)), zap.String("outcome", string(e.Outcome)),
+		zap.String("purpose", string(e.Purpose)), zap.String("target", e.Target),
+		zap.String("step", string(e.Step)), zap.String("outcome", string(e.Outcome)),
 		zap.String("message", e.Message), zap.String("next", e.Next),
 	} {
 		if field.String != "" {
 			fields = append(fields, field)
 		}
+	}
+	if n := e.Notice; n != nil {
+		fields = append(fields, zap.String("member", n.Member), zap.String("instance", n.Instance), zap.String("code", n.Code), zap.Time("not_before", n.NotBefore))
 	}
 	if e.Batch > 0 {
 		fields = append(fields, zap.Int("batch", e.Batch))
@@ -54,9 +58,9 @@ func level(e event.Event) zapcore.Level {
 	switch {
 	case e.Outcome == journal.UpToDate, e.Outcome == journal.Busy, e.Kind == event.StepStarted:
 		return zap.DebugLevel
-	case e.Outcome == journal.Failed, e.Outcome == journal.Halted, e.Outcome == journal.RolledBack:
+	case e.Outcome == journal.Failed, e.Outcome == journal.Halted, e.Outcome == journal.RolledBack, e.Urgent:
 		return zap.ErrorLevel
-	case e.Outcome == journal.Refused, e.Kind == event.Warning, e.Kind == event.BatchFailed:
+	case e.Outcome == journal.Refused, e.Kind == event.Warning, e.Kind == event.BatchFailed, e.Kind == event.Scheduled:
 		return zap.WarnLevel
 	}
 	return zap.InfoLevel

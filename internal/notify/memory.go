@@ -7,6 +7,8 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"reflect"
+	"slices"
 
 	"github.com/google/renameio/v2"
 
@@ -19,6 +21,8 @@ func matters(e event.Event, threaded bool) bool {
 	switch e.Kind {
 	case event.NewImage, event.Started, event.Resumed, event.BatchDone, event.BatchFailed:
 		return true
+	case event.Scheduled:
+		return e.Notice != nil
 	case event.Warning:
 		return threaded && e.Rotation != ""
 	case event.Ended:
@@ -41,7 +45,7 @@ func urgent(e event.Event) bool {
 	case journal.Failed, journal.Halted, journal.RolledBack, journal.Refused, journal.NeedsApproval, journal.AwaitsPerson:
 		return true
 	}
-	return false
+	return e.Urgent
 }
 
 // memory is what Slack has been told of a fleet.
@@ -55,7 +59,18 @@ type memory struct {
 	Stuck   string `json:"stuck,omitempty"`
 	Warning string `json:"warning,omitempty"`
 	Thread  thread `json:"thread,omitzero"`
+	// Notices lists the scheduled events that were announced, the oldest first.
+	Notices []notice `json:"scheduled_events,omitempty"`
 }
+
+// notice is a scheduled event as it last stood.
+type notice struct {
+	ID     string `json:"id"`
+	Urgent bool   `json:"urgent,omitempty"`
+}
+
+// maxNotices is more than a fleet has at once, or every tick would announce them anew.
+const maxNotices = 2000
 
 // thread is a rotation's message.
 type thread struct {
@@ -81,11 +96,26 @@ func (m memory) hear(e event.Event) (memory, bool) {
 		return m, news
 	case event.BatchFailed:
 		return m, true
+	case event.Scheduled:
+		return m.hearNotice(e)
 	case event.Ended:
 		return m.hearEnd(e)
 	}
 	m.Standing, m.Refusal, m.Stuck = "", "", ""
 	return m, true
+}
+
+func (m memory) hearNotice(e event.Event) (memory, bool) {
+	heard := notice{ID: fmt.Sprint(e.Notice.Instance, " ", e.Notice.Code, " ", e.Notice.NotBefore.Unix()), Urgent: e.Urgent}
+	m.Notices = slices.Clone(m.Notices) // The caller goes back to its own if the post fails.
+	i := slices.IndexFunc(m.Notices, func(n notice) bool { return n.ID == heard.ID })
+	if i < 0 {
+		m.Notices = append(m.Notices[max(0, len(m.Notices)+1-maxNotices):], heard)
+		return m, true
+	}
+	news := heard.Urgent && !m.Notices[i].Urgent
+	m.Notices[i] = heard
+	return m, news
 }
 
 func (m memory) hearEnd(e event.Event) (memory, bool) {
@@ -111,7 +141,7 @@ func fingerprint(e event.Event) string {
 	hash := sha256.New()
 	fmt.Fprintln(hash, e.Outcome, e.Rotation)
 	if e.Outcome != journal.Failed { // A run can fail before it knows either.
-		fmt.Fprintln(hash, e.Target, e.Done)
+		fmt.Fprintln(hash, e.Target+string(e.Purpose), e.Done)
 	}
 	if e.Kind == event.Warning {
 		fmt.Fprintln(hash, e.Message)
@@ -146,7 +176,7 @@ func (ms memories) load(fleet string) memory {
 }
 
 func (ms memories) save(fleet string, m memory) error {
-	if ms.byFleet[fleet] == m {
+	if reflect.DeepEqual(ms.byFleet[fleet], m) {
 		return nil
 	}
 	ms.byFleet[fleet] = m

@@ -41,6 +41,13 @@ func tick(outcome journal.Outcome, message string, findings ...string) event.Eve
 
 var newImage = event.Event{Kind: event.NewImage, Fleet: "db", Target: "ami-new", Previous: "ami-old"}
 
+func retirement(days int, urgent bool) event.Event {
+	return event.Event{
+		Kind: event.Scheduled, Fleet: "db", Urgent: urgent, Message: "EC2 retires the host of a.", Next: "rotate replace db --member a",
+		Notice: &journal.Notice{Member: "a", Instance: "i-1", Code: "instance-retirement", NotBefore: time.Date(2026, 3, days, 4, 0, 0, 0, time.UTC)},
+	}
+}
+
 func wantAll(t *testing.T, text string, parts ...string) {
 	t.Helper()
 	for _, part := range parts {
@@ -137,6 +144,15 @@ func TestWhatRepeatsIsSaidOnce(t *testing.T) {
 			end(journal.NeedsApproval), end(journal.NeedsApproval), end(journal.Paused), tick(journal.Busy, ""), end(journal.Paused),
 			tick(journal.InReview, ""), tick(journal.InReview, ""), tick(journal.OutsideWindow, "in 2h"), tick(journal.OutsideWindow, "in 1h"),
 		}, []string{"approval", "paused", "review", "window"}},
+		"scheduled events": {[]event.Event{
+			retirement(1, false), retirement(2, false), tick(journal.UpToDate, ""), during(event.Started), retirement(1, false), retirement(2, false),
+		}, []string{"`a` (`i-1`): `instance-retirement` from 2026-03-01 04:00 UTC", "2026-03-02", "started"}},
+		"a scheduled event that turns urgent": {[]event.Event{
+			retirement(1, false), retirement(1, true), retirement(1, true), retirement(1, false), retirement(1, true),
+		}, []string{":calendar:", ":rotating_light:", ":rotating_light:"}},
+		"a scheduled event between refusals": {
+			[]event.Event{refused, retirement(1, false), refused}, []string{"refused", "Next: `rotate replace db --member a`"},
+		},
 		"a second halt": {
 			[]event.Event{end(journal.Halted), during(event.Resumed), end(journal.Halted)}, []string{"halted", "resumed", "halted"},
 		},
@@ -171,6 +187,41 @@ func TestWhatSlackRefusedIsLoggedAndSaidOnTheNextTick(t *testing.T) {
 	wantPosts(t, s.process(refused))
 	wantAll(t, s.logged(), "Slack answers not_in_channel")
 	wantPosts(t, s.process(refused), "refused")
+}
+
+func TestAScheduledEventThatSlackRefusedIsSaidOnTheNextTick(t *testing.T) {
+	s := newSlack(t, true)
+	s.failNext(notOK("not_in_channel"))
+	wantPosts(t, s.process(retirement(1, false), retirement(1, false)), "has scheduled")
+	s.failNext(notOK("not_in_channel"))
+	wantPosts(t, s.process(retirement(1, true), retirement(1, true)), "has scheduled", "needs a person")
+}
+
+func TestOnlyTheLatestScheduledEventsAreRemembered(t *testing.T) {
+	var m memory
+	for days := range maxNotices + 1 {
+		m, _ = m.hear(retirement(days, false))
+	}
+	if _, news := m.hear(retirement(1, false)); news || len(m.Notices) != maxNotices {
+		t.Errorf("%d are remembered, and the second is news again: %t", len(m.Notices), news)
+	}
+}
+
+func TestAReplacementAndARestoreAreCalledSo(t *testing.T) {
+	of := func(purpose journal.Purpose, reason journal.Reason, e event.Event) event.Event {
+		e.Purpose, e.Target, e.Previous = purpose, "", ""
+		e.Members[0].ToAMI, e.Members[0].Reason = e.Members[0].FromAMI, reason
+		return e
+	}
+	got := newSlack(t, true).process(of(journal.ToReplace, journal.ForCode, during(event.Started)), of(journal.ToReplace, journal.ForCode, end(journal.Halted)))
+	wantPosts(t, got, "replacing members", "replacement started", "replacement halted", "replacement halted")
+	wantAll(t, got[3].text, "1 of 3 members replaced", "a  reason: code  out 1m0s")
+
+	restored := of(journal.ToRestore, journal.ForItsData, end(journal.Finished))
+	restored.Situation = []string{"vol-old is kept"}
+	got = newSlack(t, true).process(restored)
+	wantPosts(t, got, "vol-old is kept", "vol-old is kept")
+	wantAll(t, got[0].text, "restore finished", "members restored")
 }
 
 func TestSecretsStayOutOfTheLog(t *testing.T) {
@@ -232,7 +283,9 @@ func TestForeignTextStaysTextAndFits(t *testing.T) {
 			e.Findings = append(e.Findings, guard.Finding{Cause: text})
 			e.Situation = append(e.Situation, text)
 		}
-		for _, got := range []string{report(e), overview(e)} {
+		restore, notice := e, e
+		restore.Purpose, notice.Kind, notice.Notice = journal.ToRestore, event.Scheduled, &journal.Notice{Member: text, Instance: text, Code: text}
+		for _, got := range []string{report(e), overview(e), overview(restore), report(notice)} {
 			bare := strings.NewReplacer("&amp;", "", "&lt;", "", "&gt;", "").Replace(got)
 			if strings.ContainsAny(bare, "<>&") || !utf8.ValidString(got) || utf8.RuneCountInString(got) > 4000 {
 				t.Fatalf("markup, broken text or too much (%d):\n%s", utf8.RuneCountInString(got), got)

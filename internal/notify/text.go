@@ -38,8 +38,18 @@ var outcomes = map[journal.Outcome]struct{ emoji, words string }{
 	journal.Failed:        {"x", "run failed"},
 }
 
+// purposes words a rotation by what it is for.
+var purposes = map[journal.Purpose]struct{ noun, doing, done string }{
+	journal.ToImage:   {"rotation", "rotating", "moved"},
+	journal.ToReplace: {"replacement", "replacing members", "replaced"},
+	journal.ToRestore: {"restore", "restoring a member", "restored"},
+}
+
 // report is the whole of an event.
 func report(e event.Event) string {
+	if e.Kind == event.Scheduled {
+		return scheduled(e)
+	}
 	var findings []string
 	for _, f := range e.Findings {
 		findings = append(findings, f.String())
@@ -47,12 +57,24 @@ func report(e event.Event) string {
 	return lines(headline(e), images(e), tally(e), quote(e.Message), block(members(e)), block(findings), block(e.Situation), next(e))
 }
 
+func scheduled(e event.Event) string {
+	head := title("calendar", e.Fleet, "EC2 has scheduled an event")
+	if e.Urgent {
+		head = title("rotating_light", e.Fleet, "a member will not be replaced in time, and needs a person")
+	}
+	n := e.Notice
+	facts := fmt.Sprintf("%s (%s): %s from %s", code(n.Member, maxName), code(n.Instance, maxName), code(n.Code, maxName), n.NotBefore.UTC().Format("2006-01-02 15:04 MST"))
+	return lines(head, facts, quote(e.Message), next(e))
+}
+
 // overview is a rotation's message as of an event. The rest goes in its thread.
 func overview(e event.Event) string {
 	if e.Kind == event.Ended {
-		return lines(headline(e), images(e), tally(e), quote(e.Message), next(e))
+		// A restore's situation names the volumes that are kept, which somebody has to delete one day.
+		kept := plain.When(e.Purpose == journal.ToRestore, block(e.Situation))
+		return lines(headline(e), images(e), tally(e), quote(e.Message), kept, next(e))
 	}
-	doing := "rotating"
+	doing := purposes[e.Purpose].doing
 	switch {
 	case e.Kind == event.BatchFailed:
 		doing = fmt.Sprintf("batch %d failed", e.Batch)
@@ -64,7 +86,7 @@ func overview(e event.Event) string {
 }
 
 func headline(e event.Event) string {
-	subject := "rotation"
+	subject := purposes[e.Purpose].noun
 	if e.Back {
 		subject = "rollback"
 	}
@@ -83,7 +105,7 @@ func headline(e event.Event) string {
 		return title("warning", e.Fleet, "warning")
 	}
 	if o, ok := outcomes[e.Outcome]; ok {
-		return title(o.emoji, e.Fleet, o.words)
+		return title(o.emoji, e.Fleet, strings.Replace(o.words, "rotation", purposes[e.Purpose].noun, 1))
 	}
 	return title("information_source", e.Fleet, string(e.Outcome))
 }
@@ -113,7 +135,7 @@ func images(e event.Event) string {
 func tally(e event.Event) string {
 	var parts []string
 	if e.Total > 0 {
-		parts = append(parts, fmt.Sprintf("%d of %d members moved", e.Done, e.Total))
+		parts = append(parts, fmt.Sprintf("%d of %d members %s", e.Done, e.Total, purposes[e.Purpose].done))
 	}
 	if e.Took > 0 {
 		parts = append(parts, "took "+duration(e.Took))
@@ -128,7 +150,10 @@ func members(e event.Event) []string {
 	rows := make([]string, len(e.Members))
 	for i, m := range e.Members {
 		rows[i] = plain.Line(m.Key)
-		if m.FromAMI != "" && m.ToAMI != "" {
+		if m.Reason != "" && e.Purpose != journal.ToRestore {
+			rows[i] += "  reason: " + string(m.Reason)
+		}
+		if m.FromAMI != "" && m.ToAMI != "" && e.Purpose == journal.ToImage {
 			rows[i] += "  " + m.FromAMI + " → " + m.ToAMI
 		}
 		if m.Out > 0 {
