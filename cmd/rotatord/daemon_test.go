@@ -52,6 +52,13 @@ func (d *scriptedDaemon) Preview(_ context.Context, fleet string, _ rotation.Req
 	}, nil
 }
 
+func (d *scriptedDaemon) Snapshots(_ context.Context, fleet string) ([]rotation.Set, error) {
+	if fleet != "db" {
+		return nil, nil
+	}
+	return []rotation.Set{{Member: "a", Rotation: "r0", SizeGiB: 8, State: "completed"}}, nil
+}
+
 const twoFleets = `
 fleet "db" {
   terraform {
@@ -197,6 +204,31 @@ func TestInterruptOnlyStopsFollowingTheDaemon(t *testing.T) {
 	if order := <-d.orders; order.Batches == nil || *order.Batches != 0 || !order.Anytime {
 		t.Errorf("a flag was lost: %+v", order)
 	}
+}
+
+func TestReplaceAndRestoreReachTheDaemonAsTyped(t *testing.T) {
+	d := serve(t, &scriptedDaemon{outcomes: map[string]journal.Outcome{"db": journal.Finished}})
+	for _, typed := range []string{
+		"replace db",
+		"replace db --member a,b --member c --batches 2 --anytime --ignore-health",
+		"restore db --member a",
+		"restore db --member a --rotation r0 --ignore-health",
+		"rollback db --ignore-health",
+	} {
+		expect(t, rotate(t, d.dir, strings.Fields(typed+" --yes")...), 0, "db: finished")
+		if len(d.orders) == 0 {
+			continue
+		}
+		if got := (<-d.orders).Request("").Command("db"); strings.ReplaceAll(got, "'", "") != "rotate "+typed {
+			t.Errorf("%s arrived as %s", typed, got)
+		}
+	}
+}
+
+func TestSnapshotsComeThroughTheDaemon(t *testing.T) {
+	d := serve(t, &scriptedDaemon{})
+	expect(t, rotate(t, d.dir, "snapshots", "db"), 0, "8 GiB  completed")
+	expect(t, rotate(t, d.dir, "snapshots", "--json"), 0, `{"fleet":"cache","sets":[]}`)
 }
 
 func TestAClosedStdoutEndsNothing(t *testing.T) {

@@ -15,7 +15,7 @@ import (
 
 // document is everything that --json writes. docs/commands.md describes each.
 type document interface {
-	rotation.Preview | statusReport | historyReport | checkReport | pauseReport | failureReport |
+	rotation.Preview | statusReport | historyReport | snapshotsReport | checkReport | pauseReport | failureReport |
 		[]json.RawMessage | event.Event | adopt.Report | build
 }
 
@@ -28,6 +28,11 @@ type statusReport struct {
 type historyReport struct {
 	Fleet     string          `json:"fleet"`
 	Rotations []journal.Entry `json:"rotations"`
+}
+
+type snapshotsReport struct {
+	Fleet string         `json:"fleet"`
+	Sets  []rotation.Set `json:"sets"`
 }
 
 type checkReport struct {

@@ -128,6 +128,24 @@ func newHistoryCommand(o *options) *cobra.Command {
 	})
 }
 
+func newSnapshotsCommand(o *options) *cobra.Command {
+	return report[snapshotsReport]{
+		fetch: func(ctx context.Context, s *session, f config.Fleet) (snapshotsReport, exitCode, error) {
+			sets, err := s.Snapshots(ctx, f)
+			return snapshotsReport{f.Name, orEmpty(sets)}, exitOK, err
+		},
+		show: func(p *term.Printer, r snapshotsReport) { p.Snapshots(r.Fleet, r.Sets) },
+	}.attach(o, &cobra.Command{
+		Use:   "snapshots [FLEET]",
+		Short: "List the snapshot sets that a member can be restored from",
+		Long: `Lists the snapshots that rotatord has taken, by member and then newest first. A
+set holds those of one member's data volumes in one rotation, and "rotate restore"
+takes one that is completed. It changes nothing.`,
+		Example: `  rotatord snapshots db           # each set, with its age, size and state
+  rotatord snapshots db --json    # with the id of each snapshot`,
+	})
+}
+
 func newCheckCommand(o *options) *cobra.Command {
 	return report[checkReport]{
 		fetch: func(ctx context.Context, s *session, f config.Fleet) (checkReport, exitCode, error) {

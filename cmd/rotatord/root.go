@@ -35,7 +35,7 @@ Without FLEET, a command covers every fleet in the settings.
 		}
 		root.AddCommand(rotate, newDaemonCommand(o), newAdoptCommand(), newManCommand())
 	}
-	root.AddCommand(newStatusCommand(o), newHistoryCommand(o), newCheckCommand(o), newVersionCommand(o))
+	root.AddCommand(newStatusCommand(o), newHistoryCommand(o), newSnapshotsCommand(o), newCheckCommand(o), newVersionCommand(o))
 
 	root.Version = thisBuild().String()
 	root.SilenceErrors, root.SilenceUsage, root.DisableAutoGenTag = true, true, true

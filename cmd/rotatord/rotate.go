@@ -19,12 +19,14 @@ func newRotateCommand(o *options) *cobra.Command {
 		Use:   "rotate",
 		Short: "Plan, run and steer rotations",
 		Long: `Moves fleets to their newest AMI a batch at a time, with their data volumes.
+In the same way it replaces members, or restores one from its snapshots.
 
 When a daemon is running, it does the work, and these commands follow it.
 
 ` + exitHelp,
 	}
-	cmd.AddCommand(newNowCommand(o), newPlanCommand(o), newPauseCommand(o), newResumeCommand(o), newCancelCommand(o), newRollbackCommand(o))
+	cmd.AddCommand(newNowCommand(o), newPlanCommand(o), newReplaceCommand(o), newRestoreCommand(o),
+		newPauseCommand(o), newResumeCommand(o), newCancelCommand(o), newRollbackCommand(o))
 	return cmd
 }
 
@@ -82,26 +84,32 @@ Exits 3 if the rotation would be refused.`,
 }
 
 func newRollbackCommand(o *options) *cobra.Command {
-	var yes, ignoreHealth bool
-	cmd := &cobra.Command{
+	return confirmed(o, &rotation.Request{Verb: rotation.Rollback}, &cobra.Command{
 		Use:   "rollback FLEET",
 		Short: "Return rotated members to their old AMIs",
 		Long: `Returns the members of the open rotation, or else of the last one, to the AMIs
 that they ran before, a batch at a time, and rejects the image. It shows the plan
 and asks first. A rotation that is running makes way for it.
 
+While a replacement or a restore is open, it undoes the batch in flight, if that
+can still be done, and cancels the rest.
+
 No member that may be serving is stopped while another is out of service.`,
-		Args:              cobra.MaximumNArgs(1),
-		ValidArgsFunction: o.completeFleet,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			s, err := o.chooseOne(args, cmd.Name())
-			if err != nil {
-				return err
-			}
-			return s.runConfirmed(cmd, rotation.Request{Verb: rotation.Rollback, IgnoreHealth: ignoreHealth}, yes)
-		},
+	})
+}
+
+// confirmed makes cmd ask, and then carry out req on a single fleet. Flags may still fill req in.
+func confirmed(o *options, req *rotation.Request, cmd *cobra.Command) *cobra.Command {
+	var yes bool
+	cmd.Args, cmd.ValidArgsFunction = cobra.MaximumNArgs(1), o.completeFleet
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		s, err := o.chooseOne(args, cmd.Name())
+		if err != nil {
+			return err
+		}
+		return s.runConfirmed(cmd, *req, yes)
 	}
-	cmd.Flags().BoolVar(&ignoreHealth, "ignore-health", false, "stop members even while others are out of service; the plan names those")
+	cmd.Flags().BoolVar(&req.IgnoreHealth, "ignore-health", false, "stop members even while others are out of service; the plan names those")
 	addYesFlag(cmd, &yes)
 	return cmd
 }
@@ -175,10 +183,16 @@ func (sc *scope) addFlags(cmd *cobra.Command) {
 	flags.StringVar(&sc.ami, "ami", "", "move to the AMI with this `id`, even an older or a rejected one")
 	flags.IntVar(&sc.batches, "batches", 0, "stop after `n` batches; 0 only stages (default all)")
 	flags.StringArrayVar(&sc.members, "member", nil, "rotate only the member with this `key`; may be repeated")
-	for _, name := range []string{"ami", "batches", "member"} {
+	completeNothing(cmd, "ami", "batches", "member")
+}
+
+func completeNothing(cmd *cobra.Command, flags ...string) {
+	for _, name := range flags {
 		cobra.CheckErr(cmd.RegisterFlagCompletionFunc(name, cobra.NoFileCompletions))
 	}
 }
+
+var errEmptyMember = errors.New("--member is empty; give a key as `rotatord status` lists it")
 
 var amiID = regexp.MustCompile(`^ami-[0-9a-f]+$`)
 
@@ -190,7 +204,7 @@ func (sc *scope) resolve(cmd *cobra.Command, o *options, args []string) (s *sess
 	case sc.batches < 0:
 		err = misuse(fmt.Errorf("--batches %d is negative; leave it out to run all batches", sc.batches))
 	case slices.Contains(sc.members, ""):
-		err = misuse(errors.New("--member is empty; give a key as `rotatord status` lists it"))
+		err = misuse(errEmptyMember)
 	case given("ami"):
 		s, err = o.chooseOne(args, "--ami")
 	case given("member"):

@@ -119,6 +119,16 @@ func (a *App) Status(ctx context.Context, f config.Fleet) (rotation.Status, erro
 	return r.engine.Status(ctx)
 }
 
+// Snapshots returns the snapshot sets of a fleet's members.
+func (a *App) Snapshots(ctx context.Context, f config.Fleet) ([]rotation.Set, error) {
+	r, err := a.assemble(ctx, f)
+	if err != nil {
+		return nil, err
+	}
+	defer r.close()
+	return r.engine.Snapshots(ctx)
+}
+
 // Preview returns what a run would do. Whatever would refuse it is among the findings.
 func (a *App) Preview(ctx context.Context, f config.Fleet, req rotation.Request) (rotation.Preview, error) {
 	r, err := a.assemble(ctx, f)

@@ -105,6 +105,14 @@ func (c *Client) History(ctx context.Context, f config.Fleet) ([]journal.Entry, 
 	return c.app.History(ctx, f)
 }
 
+// Snapshots returns the snapshot sets of a fleet's members.
+func (c *Client) Snapshots(ctx context.Context, f config.Fleet) ([]rotation.Set, error) {
+	if c.daemon != nil {
+		return c.daemon.Snapshots(ctx, f.Name)
+	}
+	return c.app.Snapshots(ctx, f)
+}
+
 // Pause holds a fleet until it is resumed.
 func (c *Client) Pause(ctx context.Context, f config.Fleet) error {
 	if c.daemon != nil {

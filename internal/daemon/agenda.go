@@ -74,7 +74,9 @@ func (a *agenda) see(f config.Fleet, s sighting, now time.Time) {
 	// must not start a rotation at noon.
 	if checked := s.lastSeen.Checked; !a.caughtUp && f.Schedule != nil && !checked.IsZero() && !checked.After(now) {
 		a.due = after(f, checked)
-		if !f.Calendar.Open(checked) && slices.ContainsFunc(s.lastSeen.Members, func(m journal.SeenMember) bool { return m.Behind }) {
+		behind := slices.ContainsFunc(s.lastSeen.Members, func(m journal.SeenMember) bool { return m.Behind })
+		mayRetire := f.Rollout.OnRetirement == config.ReplaceRetiring && len(s.lastSeen.Notices) > 0
+		if !f.Calendar.Open(checked) && (behind || mayRetire) {
 			a.owed, a.needsWindow = true, true
 		}
 	}

@@ -34,6 +34,7 @@ type Fleets interface {
 	Preview(ctx context.Context, f config.Fleet, req rotation.Request) (rotation.Preview, error)
 	Status(ctx context.Context, f config.Fleet) (rotation.Status, error)
 	Check(ctx context.Context, f config.Fleet) ([]guard.Finding, error)
+	Snapshots(ctx context.Context, f config.Fleet) ([]rotation.Set, error)
 	// Pause and Ask leave a pending request in the journal.
 	Pause(ctx context.Context, f config.Fleet, by string) error
 	Ask(ctx context.Context, f config.Fleet, verb rotation.Verb, by string) error

@@ -211,6 +211,10 @@ func TestARunInsistsOnWhatWasConfirmed(t *testing.T) {
 			t.Errorf("after confirming %s: %+v, %v", shown, end, err)
 		}
 	}
+	restore := control.Order{Verb: rotation.Restore, Members: []string{"a b"}, Set: "r0", IgnoreHealth: true, Consent: &control.Consent{}}
+	if end, err := l.Run(t.Context(), "db", restore, ignore); err != nil || end.Next != "rotate restore db --member 'a b' --rotation r0 --ignore-health" {
+		t.Errorf("the next command is not the one that was typed: %+v, %v", end, err)
+	}
 }
 
 func TestReportsRequestsAndErrorsCrossTheSocket(t *testing.T) {
@@ -226,6 +230,9 @@ func TestReportsRequestsAndErrorsCrossTheSocket(t *testing.T) {
 	}
 	if history, err := l.History(ctx, "new"); err != nil || history == nil {
 		t.Errorf("an empty history must be [] and not null: %v", err)
+	}
+	if sets, err := l.Snapshots(ctx, "db"); err != nil || len(sets) != 1 || sets[0].Member != "db-a" {
+		t.Errorf("snapshots: %+v, %v", sets, err)
 	}
 	must(t, errors.Join(l.Pause(ctx, "db"), l.Ask(ctx, "db", rotation.Cancel)))
 	if got, want := f.recorded(), []string{"pause db " + me(), "cancel db " + me()}; !slices.Equal(got, want) {

@@ -135,6 +135,10 @@ func (f *fakeFleets) Check(_ context.Context, fleet config.Fleet) ([]guard.Findi
 	return nil, fmt.Errorf("no credentials for %s", fleet.Name)
 }
 
+func (f *fakeFleets) Snapshots(_ context.Context, fleet config.Fleet) ([]rotation.Set, error) {
+	return []rotation.Set{{Member: fleet.Name + "-a"}}, nil
+}
+
 func (f *fakeFleets) Pause(_ context.Context, fleet config.Fleet, by string) error {
 	f.record("pause", fleet.Name, by)
 	return nil

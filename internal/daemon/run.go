@@ -96,7 +96,7 @@ func (r *run) execute() (end event.Event) {
 	if end.Outcome == journal.Declined && excess != "" {
 		// Declined would exit 0, as if the person had said no.
 		end.Outcome, end.Message = journal.Refused, excess+"; nothing was changed"
-		end.Next = "rotate " + string(req.Verb) + " " + name
+		end.Next = req.Command(name)
 	}
 	if end.Outcome == journal.Interrupted && end.Rotation != "" {
 		// Whoever reads this in Slack did not send the signal, and need do nothing.

@@ -187,6 +187,17 @@ func TestARestartDoesNotLoseTheWaitForAWindow(t *testing.T) {
 	})
 }
 
+func TestARestartDoesNotLoseTheWindowOfARetiringMember(t *testing.T) {
+	virtual(t, func(t *testing.T, f *fakeFleets) {
+		for _, name := range []string{"replaces", "warns"} {
+			must(t, f.store.Fleet(name).SetLastSeen(t.Context(), journal.LastSeen{Checked: time.Now(), Notices: []journal.Notice{{Code: "instance-retirement"}}}))
+		}
+		const weekly = `schedule = "0 0 * * SAT"`
+		f.begin(fleet("replaces", weekly, window, `rollout { on_retirement = "replace" }`), fleet("warns", weekly, window))
+		f.expect(7*time.Hour, "Sat 05:00 tick replaces")
+	})
+}
+
 func TestARequestThatFoundTheStateBusyIsCarriedOut(t *testing.T) {
 	virtual(t, func(t *testing.T, f *fakeFleets) {
 		f.script = func(fleet string, _ rotation.Request, _ event.Sink) journal.Outcome {

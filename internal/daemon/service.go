@@ -100,6 +100,14 @@ func (s service) History(ctx context.Context, name string) ([]journal.Entry, err
 	return j.History(ctx)
 }
 
+func (s service) Snapshots(ctx context.Context, name string) ([]rotation.Set, error) {
+	fleets, f, err := s.find(name)
+	if err != nil {
+		return nil, err
+	}
+	return fleets.Snapshots(ctx, f)
+}
+
 func (s service) Pause(ctx context.Context, name, by string) error {
 	fleets, f, err := s.find(name)
 	if err != nil {

@@ -96,6 +96,11 @@ func (c *Client) History(ctx context.Context, fleet string) ([]journal.Entry, er
 	return fetch[[]journal.Entry](ctx, c, http.MethodGet, route(fleet, "history"), nil)
 }
 
+// Snapshots returns the snapshot sets of a fleet's members.
+func (c *Client) Snapshots(ctx context.Context, fleet string) ([]rotation.Set, error) {
+	return fetch[[]rotation.Set](ctx, c, http.MethodGet, route(fleet, "snapshots"), nil)
+}
+
 // Pause holds a fleet after its current batch.
 func (c *Client) Pause(ctx context.Context, fleet string) error {
 	_, err := fetch[struct{}](ctx, c, http.MethodPost, route(fleet, "wishes/pause"), nil)

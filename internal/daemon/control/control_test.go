@@ -1,6 +1,7 @@
 package control
 
 import (
+	"encoding/json"
 	"errors"
 	"io"
 	"net/http"
@@ -12,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/rotatord/rotatord/internal/event"
+	"github.com/rotatord/rotatord/internal/journal"
 	"github.com/rotatord/rotatord/internal/rotation"
 )
 
@@ -96,7 +98,14 @@ func TestMalformedOrdersStartNothing(t *testing.T) {
 		`{"verb":"tick"}`:                     "is not one of",
 		`{"verb":"now","by":"root"}`:          "unknown field",
 		`{"verb":"now","batches":-1}`:         "0 or more",
-		`{"verb":"now","ignore_health":true}`: "only with a rollback",
+		`{"verb":"now","ignore_health":true}`: "only with rollback",
+
+		`{"verb":"replace","rotation":"r1"}`:             "only with restore",
+		`{"verb":"replace","ami":"ami-1"}`:               "ami does not go",
+		`{"verb":"replace","batches":0}`:                 "1 or more",
+		`{"verb":"restore"}`:                             "exactly one",
+		`{"verb":"restore","members":["a","b"]}`:         "exactly one",
+		`{"verb":"restore","members":["a"],"batches":1}`: "one batch",
 	} {
 		response, err := client.http.Post("http://rotatord/v1/fleets/db/run", "application/json", strings.NewReader(body))
 		if err != nil {
@@ -116,7 +125,7 @@ func TestAnOrderCarriesAllThatCanBeSentOfARequest(t *testing.T) {
 			t.Errorf("a daemon would never hear of Request.%s", field.Name)
 		}
 	}
-	req := rotation.Request{Verb: rotation.Now, AMI: "ami-1", Batches: new(0), Members: []string{"a"}, Anytime: true, IgnoreHealth: true, By: "ops"}
+	req := rotation.Request{Verb: rotation.Now, AMI: "ami-1", Batches: new(0), Members: []string{"a"}, Set: "r1", Anytime: true, IgnoreHealth: true, By: "ops"}
 	if got := OrderOf(req).Request("ops"); !reflect.DeepEqual(got, req) {
 		t.Errorf("got %+v", got)
 	}
@@ -148,6 +157,46 @@ func TestConsentCoversWhatWasShownAndLess(t *testing.T) {
 	}
 	if got := ConsentTo(worse).Excess(worse); got != "" {
 		t.Errorf("the same member that is out: %s", got)
+	}
+}
+
+func TestConsentBindsAReplacementAndARestore(t *testing.T) {
+	batches := [][]rotation.PlannedMember{{{Key: "a", ToAMI: "ami-1"}}}
+	replacement := func(arguments ...string) rotation.Preview {
+		return rotation.Preview{Purpose: journal.ToReplace, Batches: batches, Outdated: []journal.Outdated{{Key: "a", Arguments: arguments}}}
+	}
+	restore := func(set string) rotation.Preview {
+		return rotation.Preview{Purpose: journal.ToRestore, Batches: batches, Restore: &journal.Restore{Set: set}}
+	}
+	mend, more := replacement(), replacement()
+	mend.Mend, more.Batches = true, [][]rotation.PlannedMember{{{Key: "b"}}}
+	for name, c := range map[string]struct {
+		seen, now rotation.Preview
+		want      string
+	}{
+		"fewer changes":    {replacement("user_data", "instance_type"), replacement("user_data"), ""},
+		"the same set":     {restore("r1"), restore("r1"), ""},
+		"the same mend":    {mend, mend, ""},
+		"another change":   {replacement("user_data"), replacement("user_data", "instance_type"), "changes instance_type of member a"},
+		"another set":      {restore("r1"), restore("r2"), "those of r2"},
+		"another purpose":  {replacement(), restore(""), "would now restore, and you confirmed that it would replace"},
+		"another member":   {replacement(), more, "member b would now get a new instance"},
+		"more than a mend": {mend, replacement(), "more than bring members back"},
+	} {
+		var consent Consent
+		if sent, err := json.Marshal(ConsentTo(c.seen)); errors.Join(err, json.Unmarshal(sent, &consent)) != nil {
+			t.Fatalf("%s: %s does not cross the socket", name, sent)
+		}
+		if got := consent.Excess(c.now); !strings.Contains(got, c.want) || c.want == "" && got != "" {
+			t.Errorf("%s: got %q, want %q", name, got, c.want)
+		}
+	}
+}
+
+// A daemon that has yet to be restarted after an upgrade refuses fields that it does not know.
+func TestConsentToAnImageKeepsItsFields(t *testing.T) {
+	if sent, err := json.Marshal(ConsentTo(rotation.Preview{Mend: true})); err != nil || string(sent) != `{"target":"","moves":{}}` {
+		t.Errorf("got %s, %v", sent, err)
 	}
 }
 

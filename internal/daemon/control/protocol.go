@@ -6,7 +6,6 @@ package control
 import (
 	"context"
 	"path/filepath"
-	"slices"
 	"time"
 
 	"github.com/rotatord/rotatord/internal/event"
@@ -30,6 +29,7 @@ type Service interface {
 	Status(ctx context.Context, fleet string) (Status, error)
 	Check(ctx context.Context, fleet string) ([]guard.Finding, error)
 	History(ctx context.Context, fleet string) ([]journal.Entry, error)
+	Snapshots(ctx context.Context, fleet string) ([]rotation.Set, error)
 	Pause(ctx context.Context, fleet, by string) error
 	Ask(ctx context.Context, fleet string, verb rotation.Verb, by string) error
 }
@@ -49,72 +49,6 @@ type Status struct {
 	Running bool `json:"running"`
 	// NextRun is zero if the daemon plans none.
 	NextRun time.Time `json:"next_run,omitzero"`
-}
-
-// Order is a person's request for a run.
-type Order struct {
-	Verb         rotation.Verb `json:"verb"`
-	AMI          string        `json:"ami,omitempty"`
-	Batches      *int          `json:"batches,omitempty"`
-	Members      []string      `json:"members,omitempty"`
-	Anytime      bool          `json:"anytime,omitempty"`
-	IgnoreHealth bool          `json:"ignore_health,omitempty"`
-	// Consent, if set, has the run refused should it go beyond what the person saw.
-	Consent *Consent `json:"consent,omitempty"`
-}
-
-// OrderOf returns the part of a request that can be sent to a daemon.
-func OrderOf(req rotation.Request) Order {
-	return Order{Verb: req.Verb, AMI: req.AMI, Batches: req.Batches, Members: req.Members, Anytime: req.Anytime, IgnoreHealth: req.IgnoreHealth}
-}
-
-// Request returns the order as the engine takes it, without its consent.
-func (o Order) Request(by string) rotation.Request {
-	return rotation.Request{Verb: o.Verb, AMI: o.AMI, Batches: o.Batches, Members: o.Members, Anytime: o.Anytime, IgnoreHealth: o.IgnoreHealth, By: by}
-}
-
-// Consent is what a person agreed to. An image can be published, or a member
-// added, between the question and the run.
-type Consent struct {
-	Target string `json:"target"`
-	// Moves holds the AMI that each member goes to.
-	Moves map[string]string `json:"moves"`
-	// Out lists the members that they knew to be out of service.
-	Out []string `json:"out,omitempty"`
-}
-
-// ConsentTo returns the consent of someone who said yes to a preview.
-func ConsentTo(p rotation.Preview) *Consent {
-	c := &Consent{Target: p.Target.ID, Moves: map[string]string{}}
-	for _, batch := range p.Batches {
-		for _, m := range batch {
-			c.Moves[m.Key] = m.ToAMI
-		}
-	}
-	for _, m := range p.Out {
-		c.Out = append(c.Out, m.Key)
-	}
-	return c
-}
-
-// Excess says how a preview goes beyond the consent, or returns "".
-func (c *Consent) Excess(p rotation.Preview) string {
-	if p.Target.ID != c.Target {
-		return "the target is now " + p.Target.ID + ", and you confirmed " + c.Target
-	}
-	for _, batch := range p.Batches {
-		for _, m := range batch {
-			if c.Moves[m.Key] != m.ToAMI {
-				return "member " + m.Key + " would now move to " + m.ToAMI + ", which you did not confirm"
-			}
-		}
-	}
-	for _, m := range p.Out {
-		if !slices.Contains(c.Out, m.Key) {
-			return "member " + m.Key + " is now out of service too, which you did not confirm"
-		}
-	}
-	return ""
 }
 
 // Error is a daemon's answer to a request that failed.

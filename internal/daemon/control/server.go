@@ -4,10 +4,8 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"net"
 	"net/http"
-	"slices"
 	"sync"
 	"time"
 
@@ -18,9 +16,6 @@ import (
 )
 
 const maxOrderBytes = 4 << 20
-
-// personsVerbs leaves out Tick and Continue, which are the daemon's own.
-var personsVerbs = []rotation.Verb{rotation.Now, rotation.Resume, rotation.Rollback, rotation.Cancel}
 
 type peerKey struct{}
 
@@ -36,6 +31,9 @@ func NewServer(s Service) *http.Server {
 	}))
 	mux.Handle("GET /v1/fleets/{fleet}/history", answer(func(c call) ([]journal.Entry, error) {
 		return list(s.History(c.Context(), c.fleet()))
+	}))
+	mux.Handle("GET /v1/fleets/{fleet}/snapshots", answer(func(c call) ([]rotation.Set, error) {
+		return list(s.Snapshots(c.Context(), c.fleet()))
 	}))
 	mux.Handle("POST /v1/fleets/{fleet}/preview", answer(func(c call) (rotation.Preview, error) {
 		order, err := c.order()
@@ -81,14 +79,8 @@ func (c call) order() (Order, error) {
 	if err := decoder.Decode(&order); err != nil {
 		return Order{}, &Error{Usage: true, Message: "the daemon cannot read the request: " + err.Error()}
 	}
-	if !slices.Contains(personsVerbs, order.Verb) {
-		return Order{}, &Error{Usage: true, Message: fmt.Sprintf("verb %q is not one of %v", order.Verb, personsVerbs)}
-	}
-	if order.IgnoreHealth && order.Verb != rotation.Rollback {
-		return Order{}, &Error{Usage: true, Message: "ignore_health goes only with a rollback"}
-	}
-	if order.Batches != nil && *order.Batches < 0 {
-		return Order{}, &Error{Usage: true, Message: "batches must be 0 or more"}
+	if fault := order.fault(); fault != "" {
+		return Order{}, &Error{Usage: true, Message: fault}
 	}
 	return order, nil
 }
