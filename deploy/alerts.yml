@@ -40,6 +40,13 @@ groups:
           summary: "The rotation of {{ $labels.fleet }} has waited for a day ({{ $labels.reason }})"
           description: "Run `rotate resume {{ $labels.fleet }}` or `rotate cancel {{ $labels.fleet }}`."
 
+      - alert: RotatordScheduledEvent
+        expr: rotatord_scheduled_event_timestamp_seconds - time() < 3 * 86400
+        labels: { severity: warning }
+        annotations:
+          summary: "EC2's {{ $labels.code }} of {{ $labels.member }} in {{ $labels.fleet }} is less than 3 days away, or overdue"
+          description: "`rotatord status {{ $labels.fleet }}` has the date. `rotate replace` gives the member a new instance first."
+
       # Fit the next two to your schedules and your patching policy.
       - alert: RotatordNoRecentSuccess
         expr: time() - rotatord_last_success_timestamp_seconds > 15 * 86400

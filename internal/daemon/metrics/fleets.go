@@ -1,9 +1,12 @@
 package metrics
 
 import (
+	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/rotatord/rotatord/internal/journal"
 )
 
 func describe(name, help string, labels ...string) *prometheus.Desc {
@@ -21,6 +24,7 @@ var (
 	rotationOpen = describe("rotatord_rotation_open", "1 while a rotation has begun and not ended.")
 	held         = describe("rotatord_rotation_held", "1, with the reason, while an open rotation waits.", "reason")
 	lastOutcome  = describe("rotatord_last_outcome", "1, with the outcome of this daemon's last run.", "outcome")
+	scheduled    = describe("rotatord_scheduled_event_timestamp_seconds", "When an event that EC2 has scheduled for a member may begin.", "member", "code")
 )
 
 // fleetCollector leaves out what is not known: a zero would read as good news.
@@ -28,7 +32,7 @@ type fleetCollector struct{ *Registry }
 
 func (fleetCollector) Describe(out chan<- *prometheus.Desc) {
 	for _, desc := range []*prometheus.Desc{
-		members, behind, oldestAMI, lastCheck, lastSuccess, nextRun, running, rotationOpen, held, lastOutcome,
+		members, behind, oldestAMI, lastCheck, lastSuccess, nextRun, running, rotationOpen, held, lastOutcome, scheduled,
 	} {
 		out <- desc
 	}
@@ -57,6 +61,9 @@ func (c fleetCollector) Collect(out chan<- prometheus.Metric) {
 		if outcome, ok := c.outcomes[name]; ok {
 			gauge(lastOutcome, 1, string(outcome))
 		}
+		for series, at := range soonest(f.LastSeen) {
+			gauge(scheduled, float64(at.Unix()), series.member, series.code)
+		}
 
 		var lagging float64
 		var oldest time.Time
@@ -74,4 +81,20 @@ func (c fleetCollector) Collect(out chan<- prometheus.Metric) {
 			gauge(oldestAMI, time.Since(oldest).Seconds())
 		}
 	}
+}
+
+type noticeLabels struct{ member, code string }
+
+// soonest keeps one date for each series, since a second would fail the whole
+// scrape. It leaves out instances that were replaced since the last tick.
+func soonest(seen journal.LastSeen) map[noticeLabels]time.Time {
+	dates := map[noticeLabels]time.Time{}
+	for _, n := range seen.Notices {
+		series := noticeLabels{n.Member, n.Code}
+		replaced := slices.ContainsFunc(seen.Members, func(m journal.SeenMember) bool { return m.Key == n.Member && m.InstanceID != n.Instance })
+		if at, known := dates[series]; !replaced && (!known || n.NotBefore.Before(at)) {
+			dates[series] = n.NotBefore
+		}
+	}
+	return dates
 }

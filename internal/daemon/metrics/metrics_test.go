@@ -25,7 +25,14 @@ func eventful() *Registry {
 	r, now := New("1.0.0"), time.Now()
 	r.Set("db", Fleet{Open: true, Hold: &journal.Hold{Outcome: journal.Halted}, NextRun: now, LastSeen: journal.LastSeen{
 		Checked: now, Succeeded: time.Unix(500, 0),
-		Members: []journal.SeenMember{{AMICreated: now}, {AMICreated: now.Add(-time.Hour), Behind: true}, {Behind: true}},
+		Members: []journal.SeenMember{{AMICreated: now}, {AMICreated: now.Add(-time.Hour), Behind: true}, {Key: "c", InstanceID: "i-new", Behind: true}},
+		Notices: []journal.Notice{
+			{Member: "a", Code: "system-reboot", NotBefore: time.Unix(900, 0)},
+			{Member: "a", Code: "system-reboot", NotBefore: time.Unix(700, 0)},
+			{Member: "a", Code: "system-reboot", NotBefore: time.Unix(800, 0)},
+			{Member: "c", Instance: "i-new", Code: "system-reboot", NotBefore: time.Unix(600, 0)},
+			{Member: "c", Instance: "i-old", Code: "instance-retirement", NotBefore: time.Unix(600, 0)},
+		},
 	}})
 	r.Sink(event.Event{Kind: event.StepDone, Fleet: "db", Step: "apply", Took: 40 * time.Second})
 	r.Sink(event.Event{Kind: event.BatchDone, Fleet: "db", Members: []journal.Rotated{{Key: "a", Out: time.Minute, Gap: time.Second}}})
@@ -52,6 +59,8 @@ func TestMetricsFollowEventsAndWhatWasLastSeen(t *testing.T) {
 			`rotatord_runs_total{fleet="db",outcome="rolled-back"} 0`,
 			`rotatord_last_outcome{fleet="db",outcome="halted"} 1`,
 			`rotatord_rotation_held{fleet="db",reason="halted"} 1`,
+			`rotatord_scheduled_event_timestamp_seconds{code="system-reboot",fleet="db",member="a"} 700`,
+			`rotatord_scheduled_event_timestamp_seconds{code="system-reboot",fleet="db",member="c"} 600`,
 		} {
 			if !strings.Contains(page, want+"\n") {
 				t.Errorf("no line %s", want)
@@ -59,6 +68,9 @@ func TestMetricsFollowEventsAndWhatWasLastSeen(t *testing.T) {
 		}
 		if strings.Contains(page, `rotatord_members_behind{fleet="unseen"}`) {
 			t.Error("a fleet that was never seen is reported as up to date")
+		}
+		if strings.Contains(page, "instance-retirement") {
+			t.Error("the event of an instance that was replaced is still reported")
 		}
 		if r.Forget("db"); strings.Contains(scrape(r), `"db"`) {
 			t.Error("a forgotten fleet still has series")
