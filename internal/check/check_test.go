@@ -158,6 +158,9 @@ var hazards = []hazard{
 	{"excluded type", `sound["a"]`, func(w *world) { w.Target.ForTypes, w.Target.NotForTypes = []string{"t*"}, []string{"t3.*"} }, "instance-type-excluded", `deny = ["ami-0fff`, ""},
 	{"unlisted type", `sound["a"]`, func(w *world) { w.Target.ForTypes = []string{"m5.*"} }, "instance-type-excluded", "t3.micro", ""},
 	{name: "listed type", fleet: sound, arrange: func(w *world) { w.Target.ForTypes = []string{"m5.*", "t3.*"} }},
+	{"a type for another processor", holder, ofType("t4g.micro"), "architecture-mismatch old-ami-gone?", "x86_64 and this t4g.micro is arm64", "instance_type"},
+	{"a type and an image for another processor", holder, both(ofType("t4g.micro"), func(w *world) { w.Target.Architecture = "arm64" }),
+		"old-ami-gone?", "does not start on a t4g.micro", ""},
 	{"AMI not allowed", sound, disallowed, "image-not-allowed", "Allowed AMIs", ""},
 	{name: "Allowed AMIs is only audited", fleet: sound, arrange: both(disallowed, func(w *world) { w.audits = true })},
 	{"Allowed AMIs cannot be read", sound, both(disallowed, denied), "image-not-allowed?", "GetAllowedImagesSettings", ""},
@@ -223,9 +226,11 @@ var hazards = []hazard{
 	{"members with two providers", sound, both(surging, func(w *world) { w.member().Provider += ".west" }), "surge-parking-block", "one provider", ""},
 }
 
+var allHazards = slices.Concat(hazards, scripts, keptImages)
+
 func TestHazards(t *testing.T) {
 	for _, recording := range recordings {
-		for _, h := range slices.Concat(hazards, scripts) {
+		for _, h := range allHazards {
 			t.Run(recording+"/"+h.name, func(t *testing.T) { h.run(newWorld(t, recording, "aws_instance."+h.fleet)) })
 		}
 	}

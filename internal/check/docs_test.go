@@ -56,7 +56,7 @@ func TestEveryFindingHasItsCase(t *testing.T) {
 	}
 	for _, constant := range made {
 		name := captures(t, "../guard/names.go", `\t`+constant+` += "(.+)"`)[0]
-		if !slices.ContainsFunc(slices.Concat(hazards, scripts), func(h hazard) bool {
+		if !slices.ContainsFunc(allHazards, func(h hazard) bool {
 			return slices.Contains(strings.Fields(strings.ReplaceAll(h.want, "?", "")), name)
 		}) {
 			t.Errorf("no hazard gives %s", name)

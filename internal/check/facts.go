@@ -9,6 +9,7 @@ import (
 	"github.com/rotatord/rotatord/internal/guard"
 	"github.com/rotatord/rotatord/internal/image"
 	"github.com/rotatord/rotatord/internal/inventory"
+	"github.com/rotatord/rotatord/internal/journal"
 	"github.com/rotatord/rotatord/internal/rotation/port"
 	"github.com/rotatord/rotatord/internal/terraform"
 	"github.com/rotatord/rotatord/internal/terraform/source"
@@ -44,6 +45,7 @@ type member struct {
 	inventory.Member
 	block    *source.Resource // nil if the scan did not find it
 	userData string           // of its new instance
+	nextAMI  string           // of its new instance; empty if there is no image to move to
 
 	planned     bool         // the rehearsal launches it, so next is known
 	was, next   guard.Object // its present instance, and its new one
@@ -61,8 +63,9 @@ type volume struct {
 
 // judge applies every rule.
 func (f *facts) judge() []guard.Finding {
-	found := slices.Concat(f.Findings, f.denied, f.placement(), f.variables(), f.rejection(), f.targetImage(), f.allowedImage(), f.provisioning(), f.mountCheck(), f.shutdown())
+	found := slices.Concat(f.Findings, f.denied, f.placement(), f.variables(), f.rejection(), f.provisioning(), f.mountCheck(), f.shutdown())
 	for _, rule := range []func(*member) []guard.Finding{
+		f.availableImage, f.allowedImage,
 		f.unmanagedDisks, f.doomedVolumes, f.instanceStorage, f.sharedVolumes, f.licensedVolumes,
 		f.imageFit, f.typeFit, f.imageDisks, f.oldImage,
 		f.zone(), f.protection, f.addressClash, f.foreignControl, f.unmanagedNetwork(),
@@ -101,6 +104,9 @@ func (m *member) manages(volumeID string) bool {
 
 // nextType is the type of the member's new instance.
 func (m *member) nextType() string { return cmp.Or(m.next.InstanceType, m.Instance.Type) }
+
+// keepsImages reports whether each member is launched again on the AMI that it runs.
+func keepsImages(in port.Inspection) bool { return in.Purpose != journal.ToImage }
 
 // holdsData reports whether any member has a data volume.
 func (f *facts) holdsData() bool {

@@ -37,6 +37,7 @@ type world struct {
 	account, region string
 	live            []inventory.Instance
 	old             image.Image
+	others          []image.Image
 	sharedVolumes   bool
 	protected       bool
 	copied, audits  bool
@@ -82,7 +83,7 @@ func newWorld(t *testing.T, recording, pattern string) *world {
 
 	first := w.member()
 	w.account, w.region = placeOf(first.ARN)
-	w.old = image.Image{ID: first.Instance.AMI, State: image.Available}
+	w.old = image.Image{ID: first.Instance.AMI, State: image.Available, Architecture: first.Instance.Architecture}
 	w.Target = image.Image{ID: "ami-0fffffffffffffff0", State: image.Available, Architecture: first.Instance.Architecture, RootSizeGiB: 8}
 	return w
 }
@@ -153,9 +154,9 @@ func (w *world) Identity(context.Context) (account, region string, err error) {
 	return w.account, w.region, nil
 }
 
-func (w *world) Images(context.Context, []string) ([]image.Image, error) {
+func (w *world) Images(_ context.Context, ids []string) ([]image.Image, error) {
 	w.calls.Add(1)
-	return slices.DeleteFunc([]image.Image{w.old, w.Target}, func(i image.Image) bool { return i.State == "" }), nil
+	return slices.DeleteFunc(append([]image.Image{w.old, w.Target}, w.others...), func(i image.Image) bool { return i.State == "" || !slices.Contains(ids, i.ID) }), nil
 }
 
 func (w *world) Volumes(_ context.Context, ids []string) (volumes []inventory.Volume, err error) {
@@ -179,6 +180,7 @@ func (w *world) InstanceTypes(context.Context, []string) (map[string]inventory.I
 	w.calls.Add(1)
 	return map[string]inventory.InstanceType{
 		"i4i.large": {LocalDisks: true}, "t3.micro": {BootModes: []string{"legacy-bios", "uefi"}}, "t2.micro": {BootModes: []string{"legacy-bios"}},
+		"t4g.micro": {Architectures: []string{"arm64"}},
 	}, nil
 }
 

@@ -16,8 +16,9 @@ import (
 var partition = regexp.MustCompile(`^(/dev/(?:xv|s)d[a-z]+)\d+$`)
 
 // gravest returns the first of the formats that do most harm to some data volumes.
-func (f *facts) gravest(formats []script.Format, data []inventory.Attachment) (worst script.Format) {
-	scratch := slices.Concat(f.settings.Terraform.DisposableDevices, f.images[f.Target.ID].Devices)
+// The disks that an image brings are new with each instance.
+func (f *facts) gravest(formats []script.Format, data []inventory.Attachment, brought []string) (worst script.Format) {
+	scratch := slices.Concat(f.settings.Terraform.DisposableDevices, brought)
 	for _, format := range formats {
 		switch disk := partition.ReplaceAllString(format.Device, "$1"); {
 		case disk == "", slices.ContainsFunc(data, func(a inventory.Attachment) bool { return inventory.SameDevice(a.Device, disk) }):

@@ -15,6 +15,7 @@ import (
 	"github.com/rotatord/rotatord/internal/inventory"
 	"github.com/rotatord/rotatord/internal/rotation/port"
 	"github.com/rotatord/rotatord/internal/script"
+	"github.com/rotatord/rotatord/internal/slice"
 	"github.com/rotatord/rotatord/internal/terraform/source"
 	"github.com/rotatord/rotatord/internal/tfvars"
 )
@@ -86,7 +87,7 @@ func (f *facts) dryRun() dryrun.Request {
 			tried.Next = &m.next
 		}
 		// A check rehearses with a stand-in for the image, which EC2 would not take.
-		for _, id := range []string{m.Instance.AMI, f.Target.ID, m.next.AMI} {
+		for _, id := range []string{m.Instance.AMI, m.nextAMI, m.next.AMI} {
 			if f.images[id].State == image.Available {
 				tried.Image = f.images[id]
 			}
@@ -120,7 +121,10 @@ func describeMembers(in port.Inspection, skip []string, root *source.Module) []*
 	changes := guard.NewSet(in.Whole.Changes)
 	members := make([]*member, len(subjects))
 	for n, subject := range subjects {
-		m := &member{Member: subject, block: root.Find(subject.Address)}
+		m := &member{Member: subject, block: root.Find(subject.Address), nextAMI: in.Target.ID}
+		if keepsImages(in) {
+			m.nextAMI = m.Instance.AMI
+		}
 		if c := changes[m.Address]; c.Creates() {
 			m.planned, m.was, m.next, m.createFirst = true, c.Before, c.After, c.CreateFirst
 			m.noTerminate, m.noStop = c.Before.NoTerminate, c.Before.NoStop
@@ -131,10 +135,9 @@ func describeMembers(in port.Inspection, skip []string, root *source.Module) []*
 }
 
 func (i *Inspector) gatherImages(ctx context.Context, f *facts) error {
-	ids := f.distinct(func(m *member) string { return m.Instance.AMI })
-	if f.Target.ID != "" && !slices.Contains(ids, f.Target.ID) {
-		ids = append(ids, f.Target.ID) // a target read from the journal has little but its id
-	}
+	// The next ones too, as a target read from the journal has little but its id.
+	next := f.distinct(func(m *member) string { return m.nextAMI })
+	ids := slice.Distinct(slices.Concat(f.distinct(func(m *member) string { return m.Instance.AMI }), next))
 	if len(ids) == 0 {
 		return nil
 	}
@@ -143,7 +146,7 @@ func (i *Inspector) gatherImages(ctx context.Context, f *facts) error {
 	for _, found := range images {
 		f.images[found.ID] = found
 	}
-	if f.images[f.Target.ID].Disallowed {
+	if slices.ContainsFunc(next, func(id string) bool { return f.images[id].Disallowed }) {
 		if enforced, err := i.cloud.EnforcesAllowedAMIs(ctx); err == nil {
 			f.allowedAMIsEnforced = &enforced
 		}

@@ -75,7 +75,10 @@ func (f *facts) withoutEchoes(found []guard.Finding) []guard.Finding {
 var particulars = regexp.MustCompile(`\b(i|vol|eni|subnet|ami)-\w+|\[[^\]]*\]|\b\d+(\.\d+){3}\b|\b[0-9a-f]{4}(:[0-9a-f]*){2,7}|\b[a-z]{2}(-[a-z]+)+-\d[a-z]\b|^member \S+`)
 
 // additive lists the findings whose snippet mends one member, so that a folded one needs them all.
-var additive = []string{guard.DeleteOnTermination, guard.UnmanagedDisk, guard.UnmanagedAddress, guard.UnmanagedInterface, guard.NotPermitted}
+var additive = []string{
+	guard.DeleteOnTermination, guard.UnmanagedDisk, guard.UnmanagedAddress, guard.UnmanagedInterface, guard.NotPermitted,
+	guard.ImageUnavailable, guard.ImageNotAllowed,
+}
 
 // fold makes one finding of many alike, so that a large fleet's one fault does
 // not bury its others.

@@ -98,11 +98,15 @@ func (f *facts) provisioning() (found []guard.Finding) {
 	for _, m := range f.members {
 		data = append(data, m.Attachments...)
 	}
+	var brought []string
+	for _, id := range f.distinct(func(m *member) string { return m.nextAMI }) {
+		brought = append(brought, f.images[id].Devices...)
+	}
 	formats, logsIn, trivial := memo(script.Shell), memo(script.LogsIn), memo(script.Trivial)
 	for _, p := range f.provisioners {
 		finding := guard.Finding{Name: guard.Provisioner, Address: p.address, File: p.File, Line: p.Line}
 		accept := f.accepting(guard.Provisioner, p.address)
-		format, connects := f.gravest(formats(p.text), data), p.LogsIn || logsIn(p.text)
+		format, connects := f.gravest(formats(p.text), data, brought), p.LogsIn || logsIn(p.text)
 		switch onDestroy := slices.Contains(p.On, source.OnDestroy); {
 		case format.Risk == script.Forced && len(data) > 0:
 			finding.Name = guard.ProvisionerFormats

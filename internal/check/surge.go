@@ -8,6 +8,7 @@ import (
 	"github.com/rotatord/rotatord/internal/config"
 	"github.com/rotatord/rotatord/internal/guard"
 	"github.com/rotatord/rotatord/internal/inventory"
+	"github.com/rotatord/rotatord/internal/journal"
 	"github.com/rotatord/rotatord/internal/terraform/source"
 )
 
@@ -24,6 +25,9 @@ func CanSurge(findings []guard.Finding) bool {
 // surge finds what parking an instance would bypass or break. For a fleet that
 // does not surge, that comes to a single warning.
 func (f *facts) surge() []guard.Finding {
+	if f.Purpose == journal.ToRestore {
+		return nil // it never surges
+	}
 	found := f.parking()
 	imported := importedBlocks(f.source)
 	for _, m := range f.members {

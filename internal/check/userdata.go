@@ -73,7 +73,7 @@ func (i *Inspector) gatherUserData(ctx context.Context, f *facts) {
 func (f *facts) bootFormats() func(*member) []guard.Finding {
 	read := memo(func(text string) []script.Format { return script.UserData([]byte(text)) })
 	return func(m *member) []guard.Finding {
-		format := f.gravest(read(m.userData), m.Attachments)
+		format := f.gravest(read(m.userData), m.Attachments, f.images[m.nextAMI].Devices)
 		if format.Risk == script.Safe {
 			return nil
 		}

@@ -200,6 +200,11 @@ func (c *Client) InstanceTypes(ctx context.Context, names []string) (map[string]
 				for _, mode := range t.SupportedBootModes {
 					kind.BootModes = append(kind.BootModes, string(mode))
 				}
+				if t.ProcessorInfo != nil {
+					for _, architecture := range t.ProcessorInfo.SupportedArchitectures {
+						kind.Architectures = append(kind.Architectures, string(architecture))
+					}
+				}
 				described[string(t.InstanceType)] = kind
 			}
 		}

@@ -185,10 +185,13 @@ func TestProtection(t *testing.T) {
 
 func TestInstanceTypes(t *testing.T) {
 	client, _ := newFake(t, actions{"DescribeInstanceTypes": always(`<instanceTypeSet>
-		<item><instanceType>i3.large</instanceType><instanceStorageSupported>true</instanceStorageSupported></item>
+		<item><instanceType>i3.large</instanceType><instanceStorageSupported>true</instanceStorageSupported>
+			<processorInfo><supportedArchitectures><item>x86_64</item></supportedArchitectures></processorInfo></item>
 		<item><instanceType>t3.micro</instanceType><supportedBootModes><item>legacy-bios</item><item>uefi</item></supportedBootModes></item>
 		</instanceTypeSet>`)})
 	got, err := client.InstanceTypes(t.Context(), []string{"i3.large", "t3.micro"})
 	must(t, err)
-	equal(t, "types", got, map[string]inventory.InstanceType{"i3.large": {LocalDisks: true}, "t3.micro": {BootModes: []string{"legacy-bios", "uefi"}}})
+	equal(t, "types", got, map[string]inventory.InstanceType{
+		"i3.large": {LocalDisks: true, Architectures: []string{"x86_64"}}, "t3.micro": {BootModes: []string{"legacy-bios", "uefi"}},
+	})
 }

@@ -100,6 +100,8 @@ type Interface struct {
 type InstanceType struct {
 	LocalDisks bool
 	BootModes  []string // "legacy-bios", "uefi" or both
+	// Architectures lists those that an image for it may have.
+	Architectures []string
 }
 
 // Alive reports whether the instance runs or could be started.
