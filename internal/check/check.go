@@ -23,6 +23,7 @@ type Cloud interface {
 	Volumes(ctx context.Context, ids []string) ([]inventory.Volume, error)
 	Protection(ctx context.Context, id string) (termination, stop bool, err error)
 	InstanceTypes(ctx context.Context, names []string) (map[string]inventory.InstanceType, error)
+	SubnetZones(ctx context.Context, ids []string) (map[string]string, error)
 	ElasticIPs(ctx context.Context, addresses []string) (map[string]string, error)
 	ProductCodes(ctx context.Context, volumeID string) ([]string, error)
 	EnforcesAllowedAMIs(ctx context.Context) (bool, error)

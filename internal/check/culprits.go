@@ -15,6 +15,7 @@ var culprits = map[string]string{
 	guard.RootTooSmall:          "root_block_device",
 	guard.ArchitectureMismatch:  "instance_type",
 	guard.ZoneNotFixed:          "subnet_id",
+	guard.ZoneChanges:           "subnet_id",
 	guard.TerminationProtection: "disable_api_termination",
 	guard.StopProtection:        "disable_api_stop",
 	guard.PreventDestroy:        "lifecycle",

@@ -35,6 +35,7 @@ type facts struct {
 	images              map[string]image.Image
 	volumes             map[string]*volume
 	types               map[string]inventory.InstanceType
+	zones               map[string]string // by subnet, as far as they are known
 	allocations         map[string]string // of Elastic IPs, by address; nil if EC2 did not say
 	allowedAMIsEnforced *bool             // nil unless it matters, and EC2 said
 	denied              []guard.Finding   // by the dry runs
@@ -68,7 +69,7 @@ func (f *facts) judge() []guard.Finding {
 		f.availableImage, f.allowedImage,
 		f.unmanagedDisks, f.doomedVolumes, f.instanceStorage, f.sharedVolumes, f.licensedVolumes,
 		f.imageFit, f.typeFit, f.imageDisks, f.oldImage,
-		f.zone(), f.protection, f.addressClash, f.foreignControl, f.unmanagedNetwork(),
+		zoneRule(f), f.protection, f.addressClash, f.foreignControl, f.unmanagedNetwork(),
 		f.staleCheckout, f.bootFormats(), f.volumeTags,
 	} {
 		for _, m := range f.members {

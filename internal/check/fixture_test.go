@@ -184,6 +184,11 @@ func (w *world) InstanceTypes(context.Context, []string) (map[string]inventory.I
 	}, nil
 }
 
+func (w *world) SubnetZones(context.Context, []string) (map[string]string, error) {
+	w.calls.Add(1)
+	return map[string]string{"subnet-a": "us-east-1a", "subnet-b": "us-east-1b"}, w.denied
+}
+
 func (w *world) ElasticIPs(context.Context, []string) (map[string]string, error) {
 	return map[string]string{elasticIP: "eipalloc-1"}, w.denied
 }

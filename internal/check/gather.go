@@ -59,6 +59,7 @@ func (i *Inspector) gather(ctx context.Context, in port.Inspection) (*facts, err
 		return err
 	})
 	g.Go(func() error { i.gatherElasticIPs(lookup, f); return nil })
+	g.Go(func() error { i.gatherZones(lookup, f); return nil })
 	g.Go(func() error { i.gatherUserData(lookup, f); return nil })
 	for _, m := range f.members {
 		// The provider has just read both flags for every member in the plan.

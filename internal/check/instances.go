@@ -2,67 +2,9 @@ package check
 
 import (
 	"fmt"
-	"slices"
-	"strings"
 
 	"github.com/rotatord/rotatord/internal/guard"
-	"github.com/rotatord/rotatord/internal/inventory"
 )
-
-// zone finds new instances that could start out of reach of their volumes.
-func (f *facts) zone() func(*member) []guard.Finding {
-	zoneOf := map[string]string{} // by subnet
-	for _, m := range f.Fleet.Members {
-		zoneOf[m.Instance.Subnet] = m.Instance.Zone
-	}
-	delete(zoneOf, "")
-	lines := map[string]string{} // by block
-
-	return func(m *member) []guard.Finding {
-		if !m.planned || len(m.Attachments) == 0 || !m.Instance.Alive() {
-			return nil
-		}
-		var where string
-		switch next := m.next; {
-		case next.Zone == m.Instance.Zone, zoneOf[next.Subnet] == m.Instance.Zone:
-			return nil
-		case next.Zone != "":
-			where = "its new instance would start in " + next.Zone
-		case next.Subnet != "":
-			where = "its new instance would start in another subnet, " + next.Subnet
-		case len(next.Interfaces) > 0, next.Templated:
-			return nil // either may fix the zone, as it did for the present instance
-		default:
-			where = "nothing says in which zone its new instance starts"
-		}
-		block := inventory.Resource(m.Address)
-		if lines[block] == "" {
-			lines[block] = f.subnetLine(m)
-		}
-		return one(guard.Finding{
-			Name: guard.ZoneNotFixed, Address: m.Address,
-			Cause:   fmt.Sprintf("%s, and its volumes can be attached only in %s", where, m.Instance.Zone),
-			Fix:     "Give each member the subnet that it is in",
-			Snippet: lines[block],
-		})
-	}
-}
-
-// subnetLine keeps each instance of a block in its subnet. One literal for all
-// of them would replace those that are elsewhere.
-func (f *facts) subnetLine(m *member) string {
-	var entries, subnets []string
-	for _, other := range f.Fleet.Members {
-		if inventory.Resource(other.Address) == inventory.Resource(m.Address) {
-			subnets = append(subnets, other.Instance.Subnet)
-			entries = append(entries, fmt.Sprintf("  %s = %q\n", guard.Quote(other.Key), other.Instance.Subnet))
-		}
-	}
-	if len(slices.Compact(subnets)) == 1 {
-		return fmt.Sprintf("subnet_id = %q", m.Instance.Subnet)
-	}
-	return fmt.Sprintf("subnet_id = {\n%s}[%s]", strings.Join(entries, ""), keyExpression(m.Member, m.block))
-}
 
 // protection names what would stop a replacement half way. A flag that only the
 // new instance would have counts too, as it would stop the rollback.

@@ -47,8 +47,8 @@ func withoutRepeats(found []guard.Finding) []guard.Finding {
 }
 
 var (
-	// A volume that is replaced, or an instance that is gone, changes all that refers to it.
-	roots  = []string{guard.VolumeDestroyed, guard.VolumeZoneFromInstance, guard.DeferredDataSource, guard.MemberDown}
+	// A volume that is replaced, or an instance that is gone or moves, changes all that refers to it.
+	roots  = []string{guard.VolumeDestroyed, guard.VolumeZoneFromInstance, guard.DeferredDataSource, guard.MemberDown, guard.ZoneChanges}
 	echoes = []string{guard.PendingTouchesFleet, guard.PendingNotSeparable, guard.AttachmentNotRestored, guard.AttachmentChanged}
 )
 

@@ -72,7 +72,7 @@ func (f *facts) protected(d guard.Diagnostic, volumeIDs map[string]string) (guar
 		}
 		if suspects := replacing(block); len(suspects) > 0 {
 			finding.Cause = fmt.Sprintf("volume %s would be replaced, as by a change of %s; only prevent_destroy keeps its data from being lost", id, strings.Join(suspects, " or "))
-			finding.Fix, finding.Snippet = guard.KeepVolume, guard.Ignoring(suspects...)
+			finding.Fix, finding.Snippet = keepVolume(suspects)
 		}
 		return finding, true
 	case block != nil && block.Type == guard.InstanceType:
@@ -81,23 +81,38 @@ func (f *facts) protected(d guard.Diagnostic, volumeIDs map[string]string) (guar
 	return guard.Finding{}, false
 }
 
+const zoneArgument = "availability_zone"
+
 // replacesVolume lists the arguments whose change replaces a volume. The zone, which seldom changes, is last.
-var replacesVolume = []string{"snapshot_id", "kms_key_id", "encrypted", "multi_attach_enabled", "outpost_arn", "availability_zone"}
+var replacesVolume = []string{"snapshot_id", "kms_key_id", "encrypted", "multi_attach_enabled", "outpost_arn", zoneArgument}
 
 // replacing guesses which of them has changed, as a rejected plan does not say:
-// those that follow a data source, or else all that are set.
+// the zone and those that follow a data source, or else all that are set.
 func replacing(volume *source.Resource) []string {
 	if volume == nil {
 		return nil
 	}
 	set := slices.DeleteFunc(slices.Clone(replacesVolume), func(name string) bool { return volume.Text(name) == "" || volume.Ignores(name) })
-	if len(set) > 1 {
-		set = slices.DeleteFunc(set, func(name string) bool { return name == "availability_zone" })
-	}
-	if fed := slices.DeleteFunc(slices.Clone(set), func(name string) bool { return !followsData(volume, name) }); len(fed) > 0 {
+	if fed := slices.DeleteFunc(slices.Clone(set), func(name string) bool { return name != zoneArgument && !followsData(volume, name) }); len(withoutZone(fed)) > 0 {
 		return fed
 	}
 	return set
+}
+
+func withoutZone(arguments []string) []string {
+	return slices.DeleteFunc(slices.Clone(arguments), func(name string) bool { return name == zoneArgument })
+}
+
+// keepVolume is the fix for whichever of the suspects has changed.
+func keepVolume(suspects []string) (fix, snippet string) {
+	switch others := withoutZone(suspects); len(others) {
+	case 0:
+		return guard.KeepZone, ""
+	case len(suspects):
+		return guard.KeepVolume, guard.Ignoring(others...)
+	default:
+		return guard.KeepZone + ". If there is none, have the volume ignore what matters only when it is first made", guard.Ignoring(others...)
+	}
 }
 
 func (f *facts) failure(d guard.Diagnostic) guard.Finding {

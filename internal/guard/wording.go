@@ -55,8 +55,11 @@ func Setting(name string, items ...string) string {
 // Quote writes text as a string of HCL.
 func Quote(text string) string { return string(hclwrite.TokensForValue(cty.StringVal(text)).Bytes()) }
 
-// KeepVolume is the fix of a volume that a changed argument would replace.
-const KeepVolume = "Do not apply that. Have the volume ignore the argument, which matters only when a volume is first made"
+// The fixes of a volume that a changed argument would replace. To ignore its zone would only part it from its member.
+const (
+	KeepVolume = "Do not apply that. Have the volume ignore the argument, which matters only when a volume is first made"
+	KeepZone   = "Do not apply that. A volume cannot leave its zone, so revert any change of its zone or of its member's subnet"
+)
 
 func volumeDestroyed(c Change) Finding {
 	f := Finding{
@@ -70,6 +73,8 @@ func volumeDestroyed(c Change) Finding {
 		f.Cause = fmt.Sprintf("volume %s takes its zone from its instance, so it would be replaced along with it, and its data lost", c.Before.ID)
 		f.Fix = "Take the zone from the instance's subnet, as `rotatord adopt` does"
 		f.Snippet = "availability_zone = aws_subnet.NAME.availability_zone"
+	case slices.Contains(c.ForcedBy, "availability_zone"):
+		f.Fix = KeepZone
 	case len(c.ForcedBy) > 0:
 		f.Fix, f.Snippet = KeepVolume, Ignoring(c.ForcedBy...)
 	}
