@@ -226,7 +226,7 @@ var hazards = []hazard{
 	{"members with two providers", sound, both(surging, func(w *world) { w.member().Provider += ".west" }), "surge-parking-block", "one provider", ""},
 }
 
-var allHazards = slices.Concat(hazards, scripts, keptImages, zones)
+var allHazards = slices.Concat(hazards, scripts, keptImages, zones, restores)
 
 func TestHazards(t *testing.T) {
 	for _, recording := range recordings {

@@ -13,6 +13,8 @@ type Origin struct {
 	Types map[string]bool
 	// Data lists the data sources that it refers to.
 	Data []*Resource
+	// Partial says that it refers to a module whose outputs could not be followed.
+	Partial bool
 }
 
 // Origin follows arguments through locals, module inputs and outputs, and data sources.
@@ -21,7 +23,7 @@ func (b *Block) Origin(arguments ...string) Origin {
 	for _, name := range arguments {
 		t.argument(b, name)
 	}
-	return Origin{Types: t.types, Data: t.data}
+	return Origin{Types: t.types, Data: t.data, Partial: t.partial}
 }
 
 type step struct {
@@ -30,9 +32,10 @@ type step struct {
 }
 
 type tracer struct {
-	types map[string]bool
-	data  []*Resource
-	seen  map[step]bool
+	types   map[string]bool
+	data    []*Resource
+	seen    map[step]bool
+	partial bool
 }
 
 func (t *tracer) argument(b *Block, name string) {
@@ -63,14 +66,17 @@ func (t *tracer) follow(in *Block, expr hcl.Expression) {
 				t.argument(&m.Call.Block, name)
 			}
 		case "module":
+			followed := false
 			if call := m.Calls[name]; call != nil && call.Child != nil {
 				for output, value := range call.Child.outputs {
 					// After a computed key, the traversal does not say which output is read.
 					if len(names) > 2 && output == names[2] || len(names) == 2 && strings.Contains(m.text(expr), "."+output) {
 						t.follow(&Block{Module: call.Child}, value)
+						followed = true
 					}
 				}
 			}
+			t.partial = t.partial || !followed
 		case "data":
 			if data := m.Resources[strings.Join(names[:min(3, len(names))], ".")]; data != nil {
 				t.data = append(t.data, data)
