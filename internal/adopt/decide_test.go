@@ -145,6 +145,7 @@ func TestJudge(t *testing.T) {
 	imported := func(c guard.Change) guard.Change { c.Importing = true; return c }
 	plan := func(changes ...guard.Change) *guard.Plan { return &guard.Plan{Changes: changes} }
 	bucket, replaced := change(guard.Create, "aws_s3_bucket"), change(guard.Replace, guard.InstanceType)
+	resized := change(guard.Update, guard.InstanceType, "instance_type")
 	for name, c := range map[string]struct {
 		baseline *guard.Plan
 		edited   guard.Change
@@ -159,6 +160,7 @@ func TestJudge(t *testing.T) {
 		"somebody else's creation":       {plan(bucket), bucket, [3]int{0, 1, 0}},
 		"a pending replacement":          {plan(replaced), replaced, [3]int{0, 0, 1}},
 		"what is left of a replacement":  {plan(replaced), change(guard.Update, guard.InstanceType), [3]int{0, 1, 0}},
+		"a pending restart":              {plan(resized), resized, [3]int{0, 0, 1}},
 		"a creation without a baseline":  {nil, bucket, [3]int{0, 0, 1}},
 		"an update without any baseline": {nil, change(guard.Update, "aws_s3_bucket"), [3]int{0, 1, 0}},
 	} {

@@ -51,6 +51,8 @@ func judge(baseline *guard.Plan, edited guard.Plan) Proof {
 			proof.Problems = append(proof.Problems, line)
 		case c.Action != guard.Update && holdsData(c.Type):
 			proof.Problems = append(proof.Problems, line+": this is pending without the edits too; settle it first")
+		case guard.Restarts(c):
+			proof.Problems = append(proof.Problems, line+": the next apply would restart it; revert that change for now, and later roll it out with `rotate replace`")
 		default:
 			proof.Pending = append(proof.Pending, line)
 		}

@@ -149,6 +149,18 @@ var hazards = []hazard{
 	{"AMI's disks beside an inline one", "inline", both(brings("/dev/sdb"), disposable("sdg")), "ami-extra-disks", "/dev/sdb", "ebs_block_device"},
 	{name: "AMI's disks alone", fleet: sound, arrange: brings("/dev/sdb")},
 	{"small root", "inline", both(disposable("sdg"), func(w *world) { w.Target.RootSizeGiB = 30 }), "root-too-small", "30 GiB and the configuration gives it 8 GiB", "root_block_device"},
+	{"small root, in one of two blocks", "inline", func(w *world) {
+		disposable("sdg")(w)
+		w.Target.RootSizeGiB, w.member().Key = 30, "x"
+		w.Fleet.Members = append(w.Fleet.Members, inventory.Member{Key: "y", Address: "aws_instance.other"})
+	}, "root-too-small", "roll it out with `rotate replace db --member x`", ""},
+	{"many volumes grow in a replacement", holder, replacement(func(w *world) {
+		for n := range 4 {
+			address := fmt.Sprintf("aws_ebs_volume.data[%d]", n)
+			w.Plain.Changes = append(w.Plain.Changes, guard.Change{Address: address, Type: guard.VolumeType, Action: guard.Update})
+			w.Findings = append(w.Findings, guard.Finding{Name: guard.PendingTouchesFleet, Address: address, Cause: "it grows"})
+		}
+	}), "pending-touches-fleet", "data[2]'\nterraform apply '-target=aws_ebs_volume.data[3]'", ""},
 	{name: "root follows the AMI", fleet: sound, arrange: func(w *world) { w.Target.RootSizeGiB = 30 }},
 	{"architecture", sound, func(w *world) { w.Target.Architecture = "arm64" }, "architecture-mismatch architecture-mismatch", "arm64 and this t3.micro is x86_64", ""},
 	{"boot mode", `sound["a"]`, both(booting("uefi"), ofType("t2.micro")), "boot-mode-mismatch", "uefi and a t2.micro only with legacy-bios", ""},

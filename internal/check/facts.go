@@ -26,6 +26,7 @@ type facts struct {
 	values          *source.Values
 	provisioners    []provisioner
 	applyLine       string
+	rollOut         func(*member) string // see rollingOut
 	shadows         []string
 	varsLoaded      bool // a plain plan, or one with var_files, reads the tfvars file
 	varsUnpublished bool // git tracks the file, and rotatord does not commit it

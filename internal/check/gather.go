@@ -25,6 +25,7 @@ const lookups = 8
 
 func (i *Inspector) gather(ctx context.Context, in port.Inspection) (*facts, error) {
 	f := &facts{Inspection: in, settings: i.settings, applyLine: i.terraform.ApplyLine()}
+	f.rollOut = rollingOut(f)
 	var err error
 	if f.backend, err = i.terraform.Backend(); err != nil {
 		return nil, err

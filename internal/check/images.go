@@ -71,7 +71,7 @@ func (f *facts) imageFit(m *member) (found []guard.Finding) {
 		finding := guard.Finding{
 			Name: guard.RootTooSmall, Address: m.Address,
 			Cause:   fmt.Sprintf("%s needs a root disk of %d GiB and the configuration gives it %d GiB, %s", target.ID, target.RootSizeGiB, size, noLaunch),
-			Fix:     "Raise the size, which grows the disk in place",
+			Fix:     "Raise the size" + f.rollOut(m),
 			Snippet: fmt.Sprintf("# in its root_block_device block\nvolume_size = %d", target.RootSizeGiB),
 		}
 		if call := registryCall(m.block); call != nil {
@@ -141,6 +141,9 @@ func (f *facts) imageDisks(m *member) (found []guard.Finding) {
 	if keepsImages(f.Inspection) {
 		fix = "Suppress the disk"
 	}
+	if registryCall(m.block) != nil {
+		fix += f.rollOut(m) // the module cannot ignore it
+	}
 	for _, a := range m.Attachments {
 		for _, device := range brought {
 			if hasDevice([]string{device}, a.Device) {
@@ -166,7 +169,7 @@ func (f *facts) imageDisks(m *member) (found []guard.Finding) {
 			Snippet: guard.Ignoring("ebs_block_device"),
 		}
 		if registryCall(m.block) != nil {
-			finding.Fix, finding.Snippet = "Add each, with its snapshot_id, to ebs_block_device in the module call", ""
+			finding.Fix, finding.Snippet = "Add each, with its snapshot_id, to ebs_block_device in the module call"+f.rollOut(m), ""
 		}
 		found = append(found, finding)
 	}

@@ -18,8 +18,8 @@ const mostAlike = 3
 // and the most exact fix that is safe, the errors first.
 func (f *facts) present(found []guard.Finding) []guard.Finding {
 	found = f.withoutEchoes(withoutRepeats(f.blameDeferred(found)))
-	found = fold(f.settings.Accept.Mark(found))
-	found = guard.Advise(found, f.Fleet, guard.Apply{Plan: f.Plain, Command: f.applyLine})
+	apply := guard.Apply{Plan: f.Plain, Command: f.applyLine, Fleet: f.settings.Name, Replacing: keepsImages(f.Inspection)}
+	found = fold(guard.Advise(f.settings.Accept.Mark(found), f.Fleet, apply))
 	for i := range found {
 		if block := f.source.Find(found[i].Address); block != nil {
 			f.tailor(&found[i], block)
@@ -77,7 +77,7 @@ var particulars = regexp.MustCompile(`\b(i|vol|eni|subnet|ami)-\w+|\[[^\]]*\]|\b
 // additive lists the findings whose snippet mends one member, so that a folded one needs them all.
 var additive = []string{
 	guard.DeleteOnTermination, guard.UnmanagedDisk, guard.UnmanagedAddress, guard.UnmanagedInterface, guard.NotPermitted,
-	guard.ImageUnavailable, guard.ImageNotAllowed,
+	guard.ImageUnavailable, guard.ImageNotAllowed, guard.PendingTouchesFleet, guard.PendingNotSeparable,
 }
 
 // fold makes one finding of many alike, so that a large fleet's one fault does

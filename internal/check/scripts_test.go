@@ -79,7 +79,11 @@ func protectedVolume(w *world) {
 }
 
 var scripts = []hazard{
-	{"boot: forced", holder, bootsWith(wipe + "\nblkid /dev/sdf"), "user-data-formats", "ignore_changes = [user_data, ami]", "var.any"},
+	{"boot: forced", holder, bootsWith(wipe + "\nblkid /dev/sdf"), "user-data-formats", "roll it out with `rotate replace db`", "var.any"},
+	{"boot: forced, in a replacement", holder, replacement(bootsWith(wipe)), "user-data-formats", "Do not apply that edit, but try again", ""},
+	{"boot: forced, and the AMI is gone", holder, both(bootsWith(wipe), deregistered), "user-data-formats old-ami-gone?", "Do not apply that edit, but try again", ""},
+	{"boot: forced, and edits are ignored", holder, both(bootsWith(wipe), func(w *world) { w.override("sound", "lifecycle { ignore_changes = [ami, user_data] }") }),
+		"user-data-formats", "Format only a blank disk. If it", ""},
 	{"boot: unforced", holder, bootsWith("mkfs.xfs /dev/xvdf1"), "user-data-formats?", "`mkfs.xfs` on /dev/xvdf1 at line 1", ""},
 	{"boot: encoded", holder, bootsWith(base64.StdEncoding.EncodeToString([]byte(wipe))), "user-data-formats", "wipes", ""},
 	{"boot: cloud-config", holder, bootsWith("#cloud-config\nfs_setup: [{device: /dev/sdf, overwrite: true}]"), "user-data-formats", "overwrite: false", ""},

@@ -11,6 +11,22 @@ import (
 	"github.com/rotatord/rotatord/internal/terraform/source"
 )
 
+// rollingOut is the end of a fix that edits the block of a member, and so changes all of that block's instances.
+func rollingOut(f *facts) func(*member) string {
+	lines := map[string]string{} // by block
+	return func(m *member) string {
+		// A replacement carries the edit by itself. Without the old AMI there can be none, and the next refusal says what else.
+		if keepsImages(f.Inspection) || len(f.oldImage(m)) > 0 {
+			return ". Do not apply that edit, but try again"
+		}
+		block := inventory.Resource(m.Address)
+		if lines[block] == "" {
+			lines[block] = guard.ReplaceLine(f.settings.Name, f.Fleet.Members, func(other inventory.Member) bool { return inventory.Resource(other.Address) == block })
+		}
+		return ". Do not apply that edit, but roll it out with `" + lines[block] + "`"
+	}
+}
+
 // tailor words a general fix in the terms of this configuration.
 func (f *facts) tailor(g *guard.Finding, block *source.Resource) {
 	m, isMember := f.memberWhere(func(m inventory.Member) bool { return m.Address == g.Address })

@@ -94,12 +94,8 @@ func (f *facts) bootFormats() func(*member) []guard.Finding {
 		case m.block != nil && m.block.Text("user_data") == "" && m.next.Templated:
 			argument = "launch_template"
 		}
-		switch {
-		case registryCall(m.block) != nil:
-			finding.Fix += ". The edit restarts or replaces an instance, so apply it to one member at a time, with -target"
-		case m.block == nil || !m.block.Ignores(argument):
-			finding.Fix += ", and have Terraform ignore the edit, which would restart or replace every member. New instances get it all the same"
-			finding.Snippet += "\n\n" + guard.Ignoring(argument)
+		if m.block == nil || !m.block.Ignores(argument) {
+			finding.Fix += f.rollOut(m)
 		}
 		finding.Fix += fmt.Sprintf(". If it cannot reach a data volume, say so with `%s`", accept)
 		if m.block != nil {

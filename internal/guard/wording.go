@@ -171,7 +171,7 @@ func stagingChangesPlan(c Change, member bool) Finding {
 	return f
 }
 
-// OrIgnore offers the one way to change all members that restarts none.
+// OrIgnore offers a way to change all members that needs no other rotation, and so holds in the middle of one.
 const OrIgnore = ", or have the instance ignore it: each member then gets it with its next instance"
 
 // The fixes of pending changes offer no apply. Only Advise does, which sees all that an apply would do.
