@@ -19,11 +19,11 @@ func deregistered(w *world) { w.old.State = "" }
 
 var keptImages = []hazard{
 	{name: "kept: sound", fleet: sound, arrange: replacement(surging)},
-	{"kept: deregistered", holder, replacement(deregistered), "image-unavailable", "newer image first.rotate now db --member a", ""},
+	{"kept: deregistered", holder, replacement(deregistered), "image-unavailable", "newer image first.rotate now db --member sound", ""},
 	{"kept: one member's is disabled", sound, replacement(func(w *world) {
 		w.member().Instance.AMI, w.others = "ami-00000007", []image.Image{{ID: "ami-00000007", State: "disabled"}}
 	}), "image-unavailable", `sound["a"]: ami-00000007 is disabled`, ""},
-	{"kept: not allowed", holder, replacement(func(w *world) { w.old.Disallowed = true }), "image-not-allowed", "rotate now db --member a", ""},
+	{"kept: not allowed", holder, replacement(func(w *world) { w.old.Disallowed = true }), "image-not-allowed", "rotate now db --member sound", ""},
 	{"kept: another processor", holder, replacement(ofType("t4g.micro")), "architecture-mismatch", "Choose an instance type for x86_64", "instance_type"},
 	{"kept: boot mode", holder, replacement(ofType("t2.micro"), func(w *world) { w.old.BootMode = "uefi" }), "boot-mode-mismatch", "type that boots with uefi", ""},
 	{"kept: excluded type", holder, replacement(ofType("t2.micro"), func(w *world) { w.old.NotForTypes = []string{"t2.*"} }), "instance-type-excluded", "Choose an instance type", ""},
