@@ -160,7 +160,8 @@ var hazards = []hazard{
 			w.Plain.Changes = append(w.Plain.Changes, guard.Change{Address: address, Type: guard.VolumeType, Action: guard.Update})
 			w.Findings = append(w.Findings, guard.Finding{Name: guard.PendingTouchesFleet, Address: address, Cause: "it grows"})
 		}
-	}), "pending-touches-fleet", "data[2]'\nterraform apply '-target=aws_ebs_volume.data[3]'", ""},
+		w.Findings = append(w.Findings, guard.Finding{Name: guard.PendingTouchesFleet, Address: "aws_ebs_volume.data[9]", Cause: "it grows"})
+	}), "pending-touches-fleet pending-touches-fleet", "data[2]'\nterraform apply '-target=aws_ebs_volume.data[3]'", ""},
 	{name: "root follows the AMI", fleet: sound, arrange: func(w *world) { w.Target.RootSizeGiB = 30 }},
 	{"architecture", sound, func(w *world) { w.Target.Architecture = "arm64" }, "architecture-mismatch architecture-mismatch", "arm64 and this t3.micro is x86_64", ""},
 	{"boot mode", `sound["a"]`, both(booting("uefi"), ofType("t2.micro")), "boot-mode-mismatch", "uefi and a t2.micro only with legacy-bios", ""},

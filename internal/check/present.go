@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/rotatord/rotatord/internal/guard"
+	"github.com/rotatord/rotatord/internal/plain"
 	"github.com/rotatord/rotatord/internal/terraform/source"
 )
 
@@ -84,11 +85,13 @@ var additive = []string{
 // not bury its others.
 func fold(found []guard.Finding) (folded []guard.Finding) {
 	type kind struct {
-		name, cause       string
+		name, cause, fix  string
 		warning, accepted bool
 	}
 	for _, alike := range grouped(found, func(g guard.Finding) kind {
-		return kind{g.Name, particulars.ReplaceAllString(g.Cause, ""), g.Warning, g.Accepted}
+		// Like changes can need unlike commands, and each command needs its own caution.
+		fix := plain.When(g.Name == guard.PendingTouchesFleet || g.Name == guard.PendingNotSeparable, g.Fix)
+		return kind{g.Name, particulars.ReplaceAllString(g.Cause, ""), fix, g.Warning, g.Accepted}
 	}) {
 		// A few blocks each get their own place and fix, and so does every one that is accepted by itself.
 		blocks := grouped(alike, func(g guard.Finding) string { return source.WithoutKeys(g.Address) })
