@@ -17,14 +17,16 @@ type State struct {
 
 // StateInstance is a managed aws_instance.
 type StateInstance struct {
-	Address  string
-	ID       string
-	AMI      string
-	Zone     string
-	ARN      string // names the account and the region
-	Provider string // such as provider["registry.terraform.io/hashicorp/aws"].west
-	Tainted  bool
-	Deposed  bool
+	Address string
+	ID      string
+	AMI     string
+	Zone    string
+	// PrivateIP outlasts a terminated instance, of which EC2 forgets it.
+	PrivateIP string
+	ARN       string // names the account and the region
+	Provider  string // such as provider["registry.terraform.io/hashicorp/aws"].west
+	Tainted   bool
+	Deposed   bool
 }
 
 // StateVolume is a managed aws_ebs_volume.

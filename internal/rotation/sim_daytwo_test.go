@@ -120,10 +120,14 @@ func (w *world) undone(first map[string]*instance) (req rotation.Request, left b
 			req.Members = append(req.Members, m.key)
 		}
 	}
-	if w.job == restoreData && len(req.Members) == 0 && w.volume(w.state[volumeAddress(w.slots("a")[0])].volume).source == "" {
+	if w.job == restoreData && len(req.Members) == 0 && w.state[volumeAddress(w.slots("a")[0])].volume == w.slots("a")[0].id {
 		return rotation.Request{Verb: rotation.Restore, Members: []string{"a"}, Set: oldSet}, true
 	}
 	return req, len(req.Members) > 0
+}
+
+func (w *world) incurable(in *instance) bool {
+	return in.Type == brokenCode || in.sickUntil.Sub(w.now) > time.Hour
 }
 
 var quoted = regexp.MustCompile("`(rotate [^`]*)`")
@@ -158,6 +162,9 @@ func (w *world) operateDayTwo() {
 				}
 			}
 		}
+		if e.Outcome == journal.Invalid { // the state has lost a member of which nothing else knows
+			w.colleagueApplies()
+		}
 		next, left := w.undone(first)
 		switch {
 		case w.broken != nil:
@@ -179,6 +186,17 @@ func (w *world) operateDayTwo() {
 			w.checkAtRest()
 			w.checkJob(first)
 			return
+		}
+		// A check about the cluster fails on every member, and only a person knows whose fault that is.
+		if sick := slices.ContainsFunc(w.members, func(m member) bool { return w.incurable(w.instanceOf(m.key)) }); sick && strings.Contains(fmt.Sprint(e.Findings, e.Situation), "--ignore-health") {
+			w.happened["ignored health"]++
+			if w.journal != nil {
+				req = rotation.Request{Verb: rotation.Rollback}
+				if w.batch() == nil {
+					req.Verb = rotation.Cancel
+				}
+			}
+			req.IgnoreHealth = req.Verb == rotation.Replace || req.Verb == rotation.Rollback
 		}
 	}
 	w.breach("the fleet does not come to rest; the last run ended " + string(e.Outcome))

@@ -122,6 +122,9 @@ func (w *world) loseJournal() {
 	case 0:
 		w.torn = true
 	case 1:
+		if w.job == restoreData { // without the store, only a person can say which volumes count
+			return
+		}
 		w.store, w.wiped, w.paused = store{}, true, false
 	}
 }

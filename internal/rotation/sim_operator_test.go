@@ -283,7 +283,7 @@ func (w *world) applyLeftovers() {
 	}
 	named := slices.ContainsFunc(w.events, func(e event.Event) bool {
 		return e.Kind == event.Warning && (w.happened["lost journal"] > 0 && strings.Contains(e.Message, ".db[") ||
-			w.happened["cancelled"] > 0 && strings.Contains(e.Message, "could not bring the dependents up to date"))
+			w.happened["cancelled"] > 0 && (strings.Contains(e.Message, "could not bring the dependents up to date") || strings.Contains(e.Message, "its dependents may be behind")))
 	})
 	if len(w.harmed) > 0 || named {
 		w.colleagueApplies()

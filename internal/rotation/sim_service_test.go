@@ -239,6 +239,9 @@ func (w *world) readdressByHand() {
 
 func (w *world) toldOf(words string) bool {
 	e := w.events[len(w.events)-1]
+	if halts := slice.Filter(w.events, func(e event.Event) bool { return e.Outcome == journal.Halted }); e.Outcome == journal.Cancelled && len(halts) > 0 {
+		e.Situation = slices.Concat(e.Situation, halts[len(halts)-1].Situation) // no resume is to follow
+	}
 	return e.Outcome != journal.Halted && strings.Contains(fmt.Sprint(e.Message, e.Situation, e.Findings), words)
 }
 

@@ -328,6 +328,10 @@ func (w *world) create(ctx context.Context, c guard.Change) error {
 // colleagueApplies runs a plain apply from an up-to-date checkout, if Terraform lets it.
 func (w *world) colleagueApplies() {
 	plan, err := w.plan(w.remote, port.PlanRequest{})
+	if w.job != "" && w.forewarned(plan) && w.batch() == nil { // they target all but the members
+		rest := slice.Filter(plan.changes, func(c guard.Change) bool { return c.Type != guard.InstanceType || c.Action == guard.Create })
+		plan, err = w.plan(w.remote, port.PlanRequest{Targets: append(guard.Addresses(rest), member{key: "none"}.address())})
+	}
 	// A colleague reads the plan, and does not apply one that a careless edit has filled with replacements.
 	if err != nil || w.lock != "" || !w.remote.Equal(w.local) || w.tampered != nil || w.job != "" && w.forewarned(plan) {
 		return
@@ -348,7 +352,7 @@ func (w *world) State(ctx context.Context) (inventory.State, error) {
 	for _, address := range slices.Sorted(maps.Keys(w.state)) {
 		if r := w.state[address]; strings.HasPrefix(address, guard.InstanceType) {
 			in := w.instance(r.instance)
-			s.Instances = append(s.Instances, inventory.StateInstance{Address: address, ID: in.ID, AMI: in.AMI, Zone: in.Zone, Tainted: r.tainted})
+			s.Instances = append(s.Instances, inventory.StateInstance{Address: address, ID: in.ID, AMI: in.AMI, Zone: in.Zone, PrivateIP: in.PrivateIP, Tainted: r.tainted})
 		}
 	}
 	for _, v := range w.slots("") {

@@ -71,6 +71,7 @@ func (r stateResource) addTo(state *inventory.State) error {
 			ARN        string `json:"arn"`
 			AMI        string `json:"ami"`
 			Zone       string `json:"availability_zone"`
+			PrivateIP  string `json:"private_ip"`
 			InstanceID string `json:"instance_id"`
 			VolumeID   string `json:"volume_id"`
 			Device     string `json:"device_name"`
@@ -82,7 +83,7 @@ func (r stateResource) addTo(state *inventory.State) error {
 		switch {
 		case r.Type == guard.InstanceType:
 			state.Instances = append(state.Instances, inventory.StateInstance{
-				Address: address, ID: a.ID, AMI: a.AMI, Zone: a.Zone, ARN: a.ARN,
+				Address: address, ID: a.ID, AMI: a.AMI, Zone: a.Zone, PrivateIP: a.PrivateIP, ARN: a.ARN,
 				Provider: cmp.Or(object.Provider, r.Provider),
 				Tainted:  object.Status == "tainted", Deposed: object.Deposed != "",
 			})

@@ -171,6 +171,9 @@ func (a *admission) reopen() error {
 		if err != nil {
 			return err
 		}
+		if !courseOf(r.Batch).reached(r.Batch.Done, StepApply) {
+			a.Warnings = append(a.Warnings, "the batch has not got to the end of its apply, so its dependents may be behind; read `terraform plan`")
+		}
 		a.learn(moved)
 	}
 	if req.Verb == Resume && hold == journal.NeedsApproval {
@@ -214,6 +217,10 @@ func abandon(f config.Fleet, b *journal.Batch, o Observed) (abandoned, error) {
 	members := Arriving(b, o.Fleet)
 	for _, m := range members {
 		problem := cmp.Or(AttachmentProblem(m.Instance, m.Volumes.IDs()), unswapped(m, o.Fleet.State))
+		// With a change of code pending, no plain apply could make up for that.
+		if now, _ := o.Fleet.Member(m.Key); problem == "" && m.Reason != "" && len(now.Attachments) < len(m.Volumes) {
+			problem = "the state does not have its attachments yet"
+		}
 		if _, parked := Parked(f, m.Key, o.Fleet); parked {
 			problem = "its old instance is still parked"
 		}

@@ -84,6 +84,12 @@ func IsBroken(m inventory.Member) bool {
 	})
 }
 
+// unlisted reports whether the state has lost a member that Everyone has, or one of its attachments.
+func unlisted(m inventory.Member, fleet inventory.Fleet) bool {
+	listed, ok := fleet.Member(m.Key)
+	return !ok || len(listed.Attachments) < len(m.Attachments)
+}
+
 // AttachmentProblem says why an instance is not running with its volumes.
 func AttachmentProblem(in inventory.Instance, volumeIDs []string) string {
 	switch in.Power {

@@ -53,7 +53,7 @@ func Unsettled(s State, o Observed) (seen journal.LastSeen, needed bool) {
 		}) {
 		return seen, false
 	}
-	if seen.Settled || len(o.Fleet.Members) > len(seen.Members) {
+	if seen.Settled && !s.Lacking || len(o.Fleet.Members) > len(seen.Members) {
 		seen.Members = seenMembers(s, o, nil)
 	}
 	seen.Settled, seen.Trail = false, &trail

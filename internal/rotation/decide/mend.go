@@ -100,6 +100,9 @@ func moveBack(m inventory.Member, o Observed) journal.Move {
 	if !m.Instance.Alive() || m.Tainted {
 		move.FromAMI = o.Values.AMI(m.Key)
 	}
+	if recorded, _ := o.Fleet.State.At(m.Address); !m.Instance.Alive() && recorded.PrivateIP != "" {
+		move.OriginalIP, move.Node.Addresses = recorded.PrivateIP, []string{recorded.PrivateIP} // as its cluster may still know it
+	}
 	if m.Instance.ID != "" && isDown(m) {
 		move.Stopped = o.Now
 	}

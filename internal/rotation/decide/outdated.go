@@ -16,11 +16,8 @@ import (
 // Targeting does, and the guard sees that it has.
 
 // OutdatedIn returns the members whose instances a plain plan would change. Only
-// a person rolls that out: for an image or a retiring host, it stays a refusal.
+// a person rolls that out: on a member that goes for its retiring host, it stays a refusal.
 func OutdatedIn(r *journal.Rotation, o Observed, plan guard.Plan) (all Outdated) {
-	if r.Purpose == journal.ToImage {
-		return nil
-	}
 	changes := guard.NewSet(plan.Changes)
 	for _, m := range o.Fleet.Members {
 		c, changed := changes[m.Address]

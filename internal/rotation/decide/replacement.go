@@ -35,7 +35,7 @@ func (a *admission) openReplacement() error {
 	a.learn(Lacking(len(everyone) > len(a.o.Fleet.Members)))
 	members := named(a.f, a.s.Request, everyone)
 	r := replacement(members, journal.OnRequest)
-	if broken := slice.Filter(members, IsBroken); len(broken) > 0 {
+	if broken := slice.Filter(members, func(m inventory.Member) bool { return IsBroken(m) || unlisted(m, a.o.Fleet) }); len(broken) > 0 {
 		err = a.mendFirst(r, broken)
 	} else {
 		a.learn(drafted{draft(a.s, a.o, r)})

@@ -26,9 +26,12 @@ func (a *admission) openRestore() error {
 		return err
 	}
 	m, _ := a.o.Fleet.Member(req.Members[0])
-	// Without its place and its attachments in the state, nothing says which volumes are its own.
-	if dropped := slice.Filter(named(a.f, req, everyone), func(whole inventory.Member) bool { return m.Key == "" || len(whole.Attachments) > len(m.Attachments) }); len(dropped) > 0 {
-		return Refusal(DownFindings(a.f, a.s, dropped))
+	if dropped := slice.Filter(named(a.f, req, everyone), func(m inventory.Member) bool { return unlisted(m, a.o.Fleet) }); len(dropped) > 0 {
+		return Refusal{{
+			Name: guard.MemberDown, Address: dropped[0].Address,
+			Cause: fmt.Sprintf("the state has lost member %s or one of its attachments, so nothing says which volumes are its own", dropped[0].Key),
+			Fix:   "Bring it back with its present volumes first", Snippet: Request{Verb: Replace, Members: req.Members}.Command(a.f.Name),
+		}}
 	}
 	if err := checkNames(a.f, a.s, a.o); err != nil {
 		return err

@@ -197,12 +197,22 @@ func (all Problems) singleOut(b *journal.Batch, key string) bool {
 		slices.ContainsFunc(all[key].Fails, func(name string) bool { return !outside.fail(name) })
 }
 
-// SickFirst returns the due members that should go before the rest: those that
-// are down, or else those that fail a check. The gate still has its say.
-func SickFirst(due []inventory.Member, problems Problems) Sick {
-	down := slice.Filter(keysOf(due), func(key string) bool { return problems[key].Signal.own() })
-	if len(down) > 0 {
+// culprits keeps those of some members whose trouble is their own: they are down,
+// or else each fails a check that all the others pass. A check about the cluster fails on the rest because of them.
+func (all Problems) culprits(keys []string) []string {
+	if down := slice.Filter(keys, func(key string) bool { return all[key].Signal.own() }); len(down) > 0 {
 		return down
+	}
+	return slice.Filter(keys, func(key string) bool {
+		return all[key].Signal == Failing && all.singleOut(&journal.Batch{Moves: []journal.Move{{Key: key}}}, key)
+	})
+}
+
+// SickFirst returns the due members that should go before the rest: the culprits,
+// or else all that fail a check. The gate still has its say.
+func SickFirst(due []inventory.Member, problems Problems) Sick {
+	if culprits := problems.culprits(keysOf(due)); len(culprits) > 0 {
+		return culprits
 	}
 	return slice.Filter(keysOf(due), func(key string) bool { return problems[key].Signal == Failing })
 }

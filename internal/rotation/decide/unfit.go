@@ -29,8 +29,8 @@ func UnhealthyFindings(f config.Fleet, s State, o Observed, problems Problems, b
 	if chosen := Chosen(s.Record); len(unregistered) == 0 && len(chosen) > 0 && goFirst(problems, chosen) && (s.Record.Target == "" || helpedByImage(s, o, problems, chosen)) {
 		return nil
 	}
-	if own := slice.Filter(keys, func(key string) bool { return problems[key].Signal.own() }); len(own) > 0 {
-		keys = own // a check about the cluster fails on the rest because of these
+	if culprits := problems.culprits(keys); len(culprits) > 0 {
+		keys = culprits
 	}
 	first := Request{Verb: Replace, Members: keys}
 	if helpedByImage(s, o, problems, keys) {
@@ -52,7 +52,7 @@ func UnhealthyFindings(f config.Fleet, s State, o Observed, problems Problems, b
 			finding.Fix = "Repair it, or let it go first, which takes no other member out"
 			finding.Snippet = first.Command(f.Name)
 		}
-		if s.Request.Verb == Restore && finding.Fix != guard.Register {
+		if verb := s.Request.Verb; unregistered[key].Text == "" && (verb == Restore || verb == Replace && !helped) {
 			finding.Fix, finding.Snippet = "Repair it"+orRegardless, ""
 		}
 		return finding
@@ -62,9 +62,10 @@ func UnhealthyFindings(f config.Fleet, s State, o Observed, problems Problems, b
 // goFirst reports whether some members would get through the gate: they are down, or one alone fails its checks.
 func goFirst(problems Problems, named []string) bool {
 	sick := slice.Filter(named, func(key string) bool { return problems[key].Text != "" })
-	allDown := len(sick) == len(named) && slice.All(sick, func(key string) bool { return problems[key].Signal.own() })
+	culprits := problems.culprits(sick)
 	failing := slice.Filter(sick, func(key string) bool { return !problems[key].Signal.own() })
-	return allDown || len(sick) == len(problems) && len(failing) <= 1
+	// If the rest fail only because of them, they are well by their turn.
+	return len(culprits) == len(named) || len(sick) == len(problems) && (len(culprits) > 0 || len(failing) <= 1)
 }
 
 // helpedByImage reports whether `rotate now` would move or start each of some members that is sick.
@@ -85,8 +86,7 @@ func WaitsForNobody(s State, moving []inventory.Member) bool {
 // Awaited returns the members that have to be back before a rotation can begin.
 func Awaited(r *journal.Rotation, everyone []inventory.Member, fleet inventory.Fleet) []inventory.Member {
 	return slice.Filter(everyone, func(m inventory.Member) bool {
-		listed, _ := fleet.Member(m.Key)
-		return IsBroken(m) && (listed.Key == "" || len(listed.Attachments) < len(m.Attachments) || MarkOf(r, m) == "")
+		return IsBroken(m) && (unlisted(m, fleet) || MarkOf(r, m) == "")
 	})
 }
 

@@ -61,7 +61,7 @@ func learnDependents(ctx context.Context, t *turn, plan guard.Plan) error {
 	order.Replace = slice.Map(t.seen.Fleet.Members, func(m inventory.Member) string { return m.Address })
 	all, err := rehearsePlan(ctx, t, order)
 	if err == nil {
-		t.learn(decide.Dependents(plan, all))
+		t.learn(decide.Dependents(plan, all), decide.OutdatedIn(t.s.Record, t.seen, plan))
 	}
 	return err
 }
