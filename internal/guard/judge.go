@@ -166,7 +166,7 @@ func (s Scope) judge(roles roles, c Change) (own bool, wrong Finding) {
 		return true, s.judgeInstance(roles.byAddress[c.Address], c)
 	case role == batchAttachment && !s.LaunchOnly:
 		return true, s.judgeAttachment(c)
-	case role == heldMember, role == otherMember && s.Underway:
+	case role == heldMember, s.Underway && (role == otherMember || c.Type == AttachmentType): // also of a member that the state has lost
 		return false, Finding{}
 	case role == otherMember && foreseen:
 		return false, otherInstanceChanged(c)

@@ -67,7 +67,6 @@ func (s Scope) roles() roles {
 			r.byID[id] = role
 		}
 	}
-	give(batchAttachment, s.Loose...) // unless they turn out to be a dead neighbour's
 	for _, m := range s.Fleet.Members {
 		give(r.outside(m.Address), append(inventory.VolumeIDs(m.Attachments), m.Instance.ID)...)
 	}
@@ -75,6 +74,7 @@ func (s Scope) roles() roles {
 		r.byAddress[e.Address] = e
 		give(batchAttachment, slices.Concat(e.Instances, inventory.VolumeIDs(e.Volumes))...)
 	}
+	give(batchAttachment, s.Loose...)
 	for leaves, comes := range s.Swaps {
 		give(batchAttachment, leaves, comes)
 	}

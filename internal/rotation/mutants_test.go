@@ -52,6 +52,14 @@ var mutants = []struct{ name, file, was, is, caught string }{
 	{"a full disk leaves members out", "decide/next.go", "&& rescues(s) {", "&& false {", "a full disk left"},
 	{"a request is overwritten", "decide/pending.go", "if now.Serial != s.Found.Serial {", "if false {", "a pause was erased"},
 
+	{"no shield for the members that wait", "decide/outdated.go", "shields(guard.Addresses(left))...", "shields(nil)...", "does not come to rest"},
+	{"a surge's dependents pull in the members that wait", "decide/plans.go", "shields(heldBack(r, o.Fleet))...", "shields(nil)...", "does not come to rest"},
+	{"a change of code blames the image", "decide/failure.go", ` && r.Target != "" && blames`, " && blames", "promise 8"},
+	{"a dead member comes back on the variable's AMI", "decide/replacement.go", "cmp.Or(m.Instance.AMI, lastAMI(a.s, m.Key), ", "cmp.Or(", "and has ended on"},
+	{"an original passes for down without the restored volumes", "decide/restore.go", `(in.ID == "" || in.ID != m.Original)`, "true", "promise 4"},
+	{"a volume leaves the state unlabelled", "step/restore.go", "t.Cloud.Keep(ctx, x.Out, decide.KeptLabel(t.Fleet, t.s.Record))", "error(nil)", "neither in the state nor labelled"},
+	{"a restore is withdrawn without its swap", "decide/strategy.go", "replacing.withdraw.before(StepSweep, StepSwap)", "replacing.withdraw", "the plan is not empty"},
+
 	{"no look at the quorum", "decide/spare.go", "{CannotSpare, cannotSpare},", "", "the quorum is lost"},
 	{"a batch is as large as the settings say", "decide/batches.go", " && fitTogether(o, members[:n+1])", "", "does not come to rest"},
 	{"no last look at who leads", "step/gate.go", "Leaving: leaving, Stops: true}", "Leaving: leaving}", "while it leads"},

@@ -171,6 +171,8 @@ func (w *world) detachVolume(v *volume, in *instance) {
 
 func (w *world) attachVolume(v *volume, in *instance) error {
 	switch holder, power := v.holder.at(w.now), in.power.at(w.now); {
+	case in.ID == "":
+		return errors.New("InvalidInstanceID.NotFound")
 	case holder.InstanceID == in.ID && holder.Status != "detaching":
 	case holder.InstanceID != "":
 		return errors.New("VolumeInUse")

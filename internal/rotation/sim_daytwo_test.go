@@ -130,7 +130,10 @@ func (w *world) incurable(in *instance) bool {
 	return in.Type == brokenCode || in.sickUntil.Sub(w.now) > time.Hour
 }
 
-var quoted = regexp.MustCompile("`(rotate [^`]*)`")
+var (
+	quoted     = regexp.MustCompile("`(rotate [^`]*)`")
+	regardless = regexp.MustCompile(quoted.String() + " goes on regardless")
+)
 
 // operateDayTwo is operate for a fleet that stays on its images.
 func (w *world) operateDayTwo() {
@@ -174,7 +177,9 @@ func (w *world) operateDayTwo() {
 		case w.request.Pause:
 			req = rotation.Request{Verb: rotation.Resume}
 		case w.torn || w.note.Trail != nil || w.wiped && !w.note.Settled:
-			req = rotation.Request{Verb: rotation.Now}
+			if req = (rotation.Request{Verb: rotation.Now}); e.Outcome == journal.Refused && w.job == mendSick {
+				req.Members = []string{"a"} // it was sick before any journal was lost
+			}
 		case left:
 			if req = next; len(e.Findings) > 0 && strings.HasPrefix(e.Findings[0].Snippet, "rotate replace") && e.Findings[0].Name == guard.MemberUnhealthy {
 				req = typed(e.Findings[0].Snippet)
@@ -190,10 +195,11 @@ func (w *world) operateDayTwo() {
 		// A check about the cluster fails on every member, and only a person knows whose fault that is.
 		if sick := slices.ContainsFunc(w.members, func(m member) bool { return w.incurable(w.instanceOf(m.key)) }); sick && strings.Contains(fmt.Sprint(e.Findings, e.Situation), "--ignore-health") {
 			w.happened["ignored health"]++
-			if w.journal != nil {
-				req = rotation.Request{Verb: rotation.Rollback}
-				if w.batch() == nil {
-					req.Verb = rotation.Cancel
+			if offered := regardless.FindStringSubmatch(fmt.Sprint(e.Situation)); w.journal != nil {
+				if req = (rotation.Request{Verb: rotation.Cancel}); offered != nil && w.code != brokenCode {
+					req = typed(offered[1])
+				} else if w.batch() != nil && w.rand.IntN(2) == 0 {
+					req.Verb = rotation.Rollback
 				}
 			}
 			req.IgnoreHealth = req.Verb == rotation.Replace || req.Verb == rotation.Rollback

@@ -33,6 +33,7 @@ type oracle struct {
 	lostThen    bool
 	faultsInRun []string
 	announced   []string          // the members that rotatord says it is working on
+	replacing   bool              // it says that it moves no member to another image
 	baking      string            // what it says of a bake that it is waiting for now
 	bakeEnds    map[string]string // what it first said of the bake of some instances
 
@@ -63,6 +64,7 @@ func (w *world) begin(req rotation.Request) {
 // hear keeps what rotatord says about its batch.
 func (w *world) hear(e event.Event) {
 	keys := slice.Map(e.Members, func(m journal.Rotated) string { return m.Key })
+	w.replacing = e.Purpose != ""
 	switch {
 	case e.Kind == event.StepStarted && e.Step == "gate":
 		w.announced, w.lost = nil, false
@@ -244,7 +246,7 @@ func (w *world) checkTakingOut(in *instance) {
 			w.breach(fmt.Sprintf("promise 4: %s taken out while %s is out", in.ID, m.key))
 		}
 	}
-	if in.joined && in.AMI == targetAMI && !w.wantsBack && cmp.Or(w.req.AMI, targetAMI) == targetAMI && slice.All(w.announced, w.untroubled) {
+	if in.joined && in.AMI == targetAMI && !w.replacing && !w.wantsBack && cmp.Or(w.req.AMI, targetAMI) == targetAMI && slice.All(w.announced, w.untroubled) {
 		w.breach(in.ID + " served on its new image, and was taken out again with nothing wrong in its batch")
 	}
 }

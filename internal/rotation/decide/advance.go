@@ -349,6 +349,7 @@ func (t Turned) apply(s *State) {
 	if AnyStopped(b) {
 		r.VainStops++
 	}
+	s.Unspared = s.Failure != nil && s.Failure.aboutHealth()
 	for _, m := range t.Members {
 		if len(m.Swaps) > 0 && m.Instance.ID != m.Original { // its AMI cannot tell that it has to go
 			moveOf(s, m.Key).Discarded = m.Instance.ID

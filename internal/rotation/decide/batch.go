@@ -69,7 +69,7 @@ func BatchAMI(b *journal.Batch, m journal.Move) string {
 func arrived(b *journal.Batch, m journal.Move, fleet inventory.Fleet) bool {
 	now, ok := fleet.Member(m.Key)
 	return ok && now.Instance.Alive() && !now.Tainted && now.Instance.AMI == BatchAMI(b, m) &&
-		now.Instance.ID != m.Discarded && (b.Undo != "" || now.Instance.ID != m.Original)
+		(b.Undo != "" && !onRestored(m, now.Instance) || b.Undo == "" && now.Instance.ID != m.Original)
 }
 
 // AllArrived reports whether a batch has no instance left to replace.

@@ -7,6 +7,7 @@ import (
 	"github.com/rotatord/rotatord/internal/config"
 	"github.com/rotatord/rotatord/internal/inventory"
 	"github.com/rotatord/rotatord/internal/journal"
+	"github.com/rotatord/rotatord/internal/plain"
 	"github.com/rotatord/rotatord/internal/slice"
 )
 
@@ -131,8 +132,10 @@ func Upcoming(f config.Fleet, s State, o Observed) []UpcomingBatch {
 	for _, m := range members {
 		turns[m.Key] = turnOf(f, s, o, m.Key)
 	}
+	// Members that fail the same check pass for out already only as one batch.
+	together := func(m inventory.Member) bool { return r.Purpose == journal.ToReplace && turns[m.Key] == veryFirst }
 	groupOf := func(m inventory.Member) group {
-		g := group{turn: turns[m.Key], zone: m.Instance.Zone}
+		g := group{turn: turns[m.Key], zone: plain.When(!together(m), m.Instance.Zone)}
 		// With one variable an apply can launch only one AMI, so a batch that
 		// mixed old AMIs could not be rolled back.
 		if !hasPins(f) {
@@ -148,7 +151,7 @@ func Upcoming(f config.Fleet, s State, o Observed) []UpcomingBatch {
 	var batches []UpcomingBatch
 	for len(members) > 0 {
 		size := f.Rollout.BatchSize.Of(len(o.Fleet.Members))
-		if first := r.Batches == 0 && r.Batch == nil && len(batches) == 0; first && !r.Rollback && f.Rollout.Canary > 0 {
+		if first := r.Batches == 0 && r.Batch == nil && len(batches) == 0; first && !r.Rollback && f.Rollout.Canary > 0 && !together(members[0]) {
 			size = f.Rollout.Canary
 		}
 		wants := func(n int) bool { return n < min(size, len(members)) && groupOf(members[n]) == groupOf(members[0]) }

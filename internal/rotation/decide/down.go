@@ -157,8 +157,8 @@ func Unconverged(f config.Fleet, s State, o Observed, plan guard.Plan, findings 
 	switch {
 	case len(findings) == 0 || len(broken) == 0:
 		return findings
-	case s.Mending() || s.Record.Rollback:
-		return nil // neither waits for a member that it does not move
+	case s.Mending() || s.Record.Rollback || s.Record.Purpose != journal.ToImage:
+		return nil // none of these waits for a member that it does not move
 	}
 	return DownFindings(f, s, broken)
 }

@@ -152,8 +152,8 @@ func undoHelps(f config.Fleet, r *journal.Rotation, o Observed, x Failure, probl
 	rollsBack := !r.Rollback && f.Rollout.OnFailure == config.RollBack
 	inside, _ := problems.Split(b)
 	switch {
-	case r.Purpose != journal.ToImage && b.Touched && !intact(b, o.Fleet):
-		return false // the same code would only launch the same again
+	case r.Purpose != journal.ToImage && !hasWayBack(b, o.Fleet):
+		return false
 	case x.Kind == Unhealthy:
 		// Without rollsBack there is an instance to inspect.
 		return rollsBack && (!b.Touched || inside.have(Failing, Down, Crashed))

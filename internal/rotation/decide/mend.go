@@ -59,8 +59,14 @@ func (a *admission) mendBatch(members []inventory.Member) (*journal.Batch, error
 	return &journal.Batch{
 		Number: 1, Strategy: string(config.Replace), Started: a.o.Now, Touched: true, Undo: "it was down", Mends: true,
 		Moves: slice.Map(members, func(m inventory.Member) journal.Move { return moveBack(m, a.o) }),
-		Loose: inventory.VolumeIDs(missingAttachments(plain.Plan)[""]),
+		Loose: looseOf(a.s, a.o, plain.Plan, keysOf(members)),
 	}, nil
+}
+
+// looseOf returns the volumes that wait for a launch, less those that are known to be a dead neighbour's.
+func looseOf(s State, o Observed, plan guard.Plan, keys []string) []string {
+	owners := volumeOwners(s, o.Fleet.Members)
+	return slice.Filter(inventory.VolumeIDs(missingAttachments(plan)[""]), func(id string) bool { return owners[id] == "" || slices.Contains(keys, owners[id]) })
 }
 
 // mendOnly opens the rotation that ends with its one batch, for a reason that names the members.

@@ -76,8 +76,10 @@ func Interruptible(f config.Fleet, s State, o Observed, step journal.Step) bool 
 	return d.Step == StepEnd || d.Step == StepUndo || step == StepGate && d.Step != StepGate
 }
 
-// Bakes reports whether a rotation's batches bake.
-func Bakes(f config.Fleet, r *journal.Rotation) bool { return f.Rollout.Bake > 0 && !r.Rollback }
+// Bakes reports whether a run's batches bake.
+func Bakes(f config.Fleet, s State) bool {
+	return f.Rollout.Bake > 0 && !s.Record.Rollback && !s.Request.IgnoreHealth
+}
 
 // BakeOver reports whether a bake may end with its next pass.
 func BakeOver(r *journal.Rotation, o Observed) bool {
@@ -112,7 +114,7 @@ func betweenBatches(f config.Fleet, s State, o Observed) Decision {
 		return Decision{Step: StepWrite, Values: pinned}
 	case edited(r, o.Values):
 		return end(journal.Halted, editedReason(f, r, o.Values))
-	case !s.Cleared && r.Ending == nil && (!ends || restages || r.Batches == 0 && last.Outcome == journal.Limited):
+	case !s.Cleared && r.Ending == nil && (!ends || restages || !s.Opened && r.Purpose != journal.ToImage || r.Batches == 0 && last.Outcome == journal.Limited):
 		return Decision{Step: StepPreflight}
 	case restages && (last.Outcome == journal.NeedsApproval || last.Outcome == journal.Paused):
 		return last // members added meanwhile must not get an AMI that nobody approved

@@ -91,12 +91,9 @@ func shields(held []string) []string {
 	return slice.Map(sortedKeys(byBlock), func(block string) string {
 		address := byBlock[block]
 		name := block[strings.LastIndex(block, guard.InstanceType+"."):]
-		return address[:strings.LastIndex(address, name)] + name + `["` + NoInstance + `"]`
+		return address[:strings.LastIndex(address, name)] + name + `["rotatord-none"]`
 	})
 }
-
-// NoInstance is the key in a shield.
-const NoInstance = "rotatord-none"
 
 var index = regexp.MustCompile(`\[[^\]]*\]`)
 

@@ -35,6 +35,7 @@ func (a *admission) openReplacement() error {
 	a.learn(Lacking(len(everyone) > len(a.o.Fleet.Members)))
 	members := named(a.f, a.s.Request, everyone)
 	r := replacement(members, journal.OnRequest)
+	r.Approved = a.s.Request.IgnoreHealth // the resume that approves could not say that again
 	if broken := slice.Filter(members, func(m inventory.Member) bool { return IsBroken(m) || unlisted(m, a.o.Fleet) }); len(broken) > 0 {
 		err = a.mendFirst(r, broken)
 	} else {
@@ -126,7 +127,7 @@ func (a *admission) turnBack() error {
 	r, b, reason := a.s.Record, a.s.Batch(), "rolled back by "+a.s.Request.By
 	switch {
 	case b == nil && r.Ending != nil, b != nil && b.Undo != "" && !b.Mends:
-	case b == nil, b.Mends, r.Restore == nil && (!intact(b, a.o.Fleet) || courseOf(b).reached(b.Done, StepBake)):
+	case b == nil, b.Mends, r.Restore == nil && (!hasWayBack(b, a.o.Fleet) || courseOf(b).reached(b.Done, StepBake)):
 		return Refusal{{
 			Name:    guard.RollbackImpossible,
 			Cause:   fmt.Sprintf("rotation %s is to %s %s, and has no batch in flight that could get its originals back; rotatord reverts no code", r.ID, r.Purpose, plain.List(sortedKeys(r.Marked))),
@@ -146,6 +147,11 @@ func (a *admission) turnBack() error {
 	}
 	a.learn(endsAs{Outcome: journal.Cancelled, Reason: reason, Since: a.o.Now})
 	return a.reopen()
+}
+
+// hasWayBack reports whether an undo needs no launch, which would only come from the same code again.
+func hasWayBack(b *journal.Batch, fleet inventory.Fleet) bool {
+	return !b.Touched || Parks(b) || intact(b, fleet)
 }
 
 // orRegardless is never a command to paste: run blindly, that takes a second member down.

@@ -160,13 +160,15 @@ func volumesOn(b *journal.Batch, m journal.Move, in inventory.Instance) journal.
 		a.VolumeID = cmp.Or(successors[a.VolumeID].Restored, a.VolumeID)
 		return a
 	})
-	switch {
-	case slices.ContainsFunc(m.Swaps, func(swap journal.Swap) bool { return in.Holds(swap.Restored) }):
-		return restored // if only by a colleague's apply
-	case in.ID != "" && in.ID == m.Original, b.Undo != "" && (in.ID == "" || in.ID != m.Discarded):
-		return m.Volumes
+	if onRestored(m, in) || b.Undo == "" && (in.ID == "" || in.ID != m.Original) {
+		return restored
 	}
-	return restored
+	return m.Volumes
+}
+
+// onRestored reports whether an instance was launched for the restored volumes, or has one, if only by a colleague's apply.
+func onRestored(m journal.Move, in inventory.Instance) bool {
+	return in.ID != "" && in.ID == m.Discarded || slices.ContainsFunc(m.Swaps, func(swap journal.Swap) bool { return in.Holds(swap.Restored) })
 }
 
 // unswapped says why the state does not have the volumes that a member of a restore runs with.

@@ -54,12 +54,13 @@ func (a *admission) salvage() error {
 	if err := refuseUngrouped(a.s, a.o); err != nil {
 		return err
 	}
-	if req := a.s.Request; a.s.JournalLost() && req.Verb == Now && req.AMI == "" && len(req.Members) == 0 {
+	trail := a.s.LastSeen.Trail
+	if req := a.s.Request; a.s.JournalLost() && (trail == nil || trail.Entry.Purpose == journal.ToImage) && req.Verb == Now && req.AMI == "" && len(req.Members) == 0 {
 		if err := refuseUnproven(a.f, a.s, a.o); err != nil {
 			return err
 		}
 	}
-	a.Recovered, a.Lost = a.s.JournalLost(), lostEntry(a.s.LastSeen.Trail, a.o)
+	a.Recovered, a.Lost = a.s.JournalLost(), lostEntry(trail, a.o)
 	a.learn(Remembered(Settled(a.s)))
 	return nil
 }

@@ -56,9 +56,18 @@ func Sets(s State, o Observed) ([]Set, error) {
 	if b := s.Batch(); b != nil {
 		members = withAbsent(o.Fleet, b)
 	}
-	owners, err := volumeOwners(s, o, members)
+	history, err := known(o.History, Need{Topic: NeedHistory})
 	if err != nil {
 		return nil, err
+	}
+	owners, restores := volumeOwners(s, members), slice.Map(history.Entries, func(e journal.Entry) *journal.Restore { return e.Restore })
+	if s.Record != nil {
+		restores = append(restores, s.Record.Restore)
+	}
+	for _, r := range slice.Filter(restores, func(r *journal.Restore) bool { return r != nil }) {
+		for _, swap := range r.Swaps { // a member's sets outlast its volumes
+			owners[swap.Original] = cmp.Or(owners[swap.Original], r.Member)
+		}
 	}
 	// By volume, as another state's fleet may have the same name.
 	snapshots, err := known(o.Snapshots, Need{Topic: NeedSnapshots, IDs: slices.Sorted(maps.Keys(owners))})
@@ -82,19 +91,9 @@ func Sets(s State, o Observed) ([]Set, error) {
 	return sets, nil
 }
 
-// volumeOwners returns the member of each volume, also of those that a restore has left behind.
-func volumeOwners(s State, o Observed, members []inventory.Member) (map[string]string, error) {
-	history, err := known(o.History, Need{Topic: NeedHistory})
-	restores := slice.Map(history.Entries, func(e journal.Entry) *journal.Restore { return e.Restore })
-	if s.Record != nil {
-		restores = append(restores, s.Record.Restore)
-	}
+// volumeOwners returns the member of each volume.
+func volumeOwners(s State, members []inventory.Member) map[string]string {
 	owners := map[string]string{}
-	for _, r := range slice.Filter(restores, func(r *journal.Restore) bool { return r != nil }) {
-		for _, swap := range r.Swaps {
-			owners[swap.Original] = r.Member
-		}
-	}
 	for _, m := range s.LastSeen.Members { // the state may have lost it since
 		for _, id := range m.VolumeIDs {
 			owners[id] = m.Key
@@ -105,7 +104,7 @@ func volumeOwners(s State, o Observed, members []inventory.Member) (map[string]s
 			owners[a.VolumeID] = m.Key
 		}
 	}
-	return owners, err
+	return owners
 }
 
 func newSet(member, rotation string, snapshots []inventory.Snapshot, volumes []inventory.Attachment) Set {

@@ -197,32 +197,20 @@ func (all Problems) singleOut(b *journal.Batch, key string) bool {
 		slices.ContainsFunc(all[key].Fails, func(name string) bool { return !outside.fail(name) })
 }
 
-// culprits keeps those of some members whose trouble is their own: they are down,
-// or else each fails a check that all the others pass. A check about the cluster fails on the rest because of them.
-func (all Problems) culprits(keys []string) []string {
-	if down := slice.Filter(keys, func(key string) bool { return all[key].Signal.own() }); len(down) > 0 {
-		return down
-	}
-	return slice.Filter(keys, func(key string) bool {
-		return all[key].Signal == Failing && all.singleOut(&journal.Batch{Moves: []journal.Move{{Key: key}}}, key)
-	})
-}
-
-// SickFirst returns the due members that should go before the rest: the culprits,
-// or else all that fail a check. The gate still has its say.
-func SickFirst(due []inventory.Member, problems Problems) Sick {
-	if culprits := problems.culprits(keysOf(due)); len(culprits) > 0 {
-		return culprits
-	}
-	return slice.Filter(keysOf(due), func(key string) bool { return problems[key].Signal == Failing })
-}
-
 // Overridable reports whether other members' health is all that has held a way back, a replacement or a restore.
 func Overridable(s State, o Observed) bool {
 	x, b := s.Failure, s.Batch()
-	if x == nil || s.Record == nil || !s.Record.Rollback && s.Record.Purpose == journal.ToImage && (b == nil || b.Undo == "") {
+	if x == nil {
+		return s.Unspared && s.Record.Purpose != journal.ToImage
+	}
+	if s.Record == nil || !s.Record.Rollback && s.Record.Purpose == journal.ToImage && (b == nil || b.Undo == "") {
 		return false
 	}
+	return x.aboutHealth() || x.Kind == Unhealthy && o.Health != nil && !AboutTheBatch(b, *o.Health) && (s.Record.Rollback || b.Undo != "")
+}
+
+// aboutHealth reports whether the gate has said no by a rule that --ignore-health lifts.
+func (x Failure) aboutHealth() bool {
 	blocked, ok := errors.AsType[*Blocked](x.Err)
-	return ok && blocked.Rule.AboutHealth() || x.Kind == Unhealthy && o.Health != nil && !AboutTheBatch(b, *o.Health)
+	return ok && blocked.Rule.AboutHealth()
 }

@@ -74,6 +74,8 @@ type Memory struct {
 	Setback *Ending
 	// Findings are those that made the batch turn back.
 	Findings []guard.Finding
+	// Unspared says that the others' health did.
+	Unspared bool
 
 	// Idle is how the run ends, if it has no rotation to work on and the fleet is sound.
 	Idle *Ending

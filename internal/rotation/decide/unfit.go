@@ -26,10 +26,10 @@ func UnhealthyFindings(f config.Fleet, s State, o Observed, problems Problems, b
 		}
 	}
 	keys := sortedKeys(problems, unregistered)
-	if chosen := Chosen(s.Record); len(unregistered) == 0 && len(chosen) > 0 && goFirst(problems, chosen) && (s.Record.Target == "" || helpedByImage(s, o, problems, chosen)) {
+	if chosen := Chosen(s.Record); len(unregistered) == 0 && len(chosen) > 0 && goFirst(f, o, problems, chosen, s.Record.Target == "") && (s.Record.Target == "" || helpedByImage(s, o, problems, chosen)) {
 		return nil
 	}
-	if culprits := problems.culprits(keys); len(culprits) > 0 {
+	if culprits := culprits(f, o, problems); len(culprits) > 0 {
 		keys = culprits
 	}
 	first := Request{Verb: Replace, Members: keys}
@@ -37,7 +37,7 @@ func UnhealthyFindings(f config.Fleet, s State, o Observed, problems Problems, b
 		first.Verb, first.AMI = Now, s.Request.AMI
 	}
 	// A rotation that is open leaves no room for a replacement.
-	helped := len(unregistered) == 0 && goFirst(problems, keys) && (first.Verb == Now || !s.Opened)
+	helped := len(unregistered) == 0 && goFirst(f, o, problems, keys, first.Verb == Replace) && (first.Verb == Now || !s.Opened)
 	return slice.Map(keys, func(key string) guard.Finding {
 		m, _ := o.Fleet.Member(key)
 		finding := guard.Finding{
@@ -59,13 +59,49 @@ func UnhealthyFindings(f config.Fleet, s State, o Observed, problems Problems, b
 	})
 }
 
-// goFirst reports whether some members would get through the gate: they are down, or one alone fails its checks.
-func goFirst(problems Problems, named []string) bool {
-	sick := slice.Filter(named, func(key string) bool { return problems[key].Text != "" })
-	culprits := problems.culprits(sick)
-	failing := slice.Filter(sick, func(key string) bool { return !problems[key].Signal.own() })
-	// If the rest fail only because of them, they are well by their turn.
-	return len(culprits) == len(named) || len(sick) == len(problems) && (len(culprits) > 0 || len(failing) <= 1)
+// culprits returns the members whose trouble is their own: those that are down, or else those that
+// fail a check which others pass. A check about the cluster fails on the rest because of them.
+func culprits(f config.Fleet, o Observed, problems Problems) []string {
+	keys := sortedKeys(problems)
+	if down := slice.Filter(keys, func(key string) bool { return problems[key].Signal.own() }); len(down) > 0 {
+		return down
+	}
+	failing := map[string]int{}
+	everyone := len(Others(f, nil, nil, o.Fleet))
+	for _, p := range problems {
+		for _, name := range p.Fails {
+			failing[name]++
+		}
+	}
+	return slice.Filter(keys, func(key string) bool {
+		return !problems.have(Unknown) && slices.ContainsFunc(problems[key].Fails, func(name string) bool { return failing[name] < everyone })
+	})
+}
+
+// SickFirst returns the due members that should go before the rest: the culprits,
+// or else all that fail a check. The gate still has its say.
+func SickFirst(f config.Fleet, s State, o Observed, problems Problems) Sick {
+	due, first := keysOf(slices.Concat(Partition(f, s, o)...)), slice.Set(culprits(f, o, problems))
+	if sick := slice.Filter(due, func(key string) bool { return first[key] }); len(sick) > 0 {
+		return sick
+	}
+	return slice.Filter(due, func(key string) bool { return problems[key].Signal == Failing })
+}
+
+// goFirst reports whether some members would get through the gate: they are down, or alone fail their checks.
+// In a replacement, as many may fail as fit in a batch.
+func goFirst(f config.Fleet, o Observed, problems Problems, named []string, replaces bool) bool {
+	most := 1
+	if replaces {
+		most = f.Rollout.BatchSize.Of(len(o.Fleet.Members))
+	}
+	down := func(key string) bool { return problems[key].Signal.own() }
+	sick := culprits(f, o, problems)
+	if len(sick) == 0 {
+		sick, most = sortedKeys(problems), 1
+	}
+	chosen := slice.Set(named)
+	return slice.All(named, down) || slice.All(sick, func(key string) bool { return chosen[key] }) && (slice.All(sick, down) || len(sick) <= most)
 }
 
 // helpedByImage reports whether `rotate now` would move or start each of some members that is sick.

@@ -107,7 +107,7 @@ func (r Run) Worthwhile(d decide.Decision) bool {
 	case decide.StepApply:
 		return r.Seen.HasPlan
 	case decide.StepBake:
-		return decide.Bakes(r.Fleet, r.Record)
+		return decide.Bakes(r.Fleet, r.State)
 	case decide.StepSweep:
 		return len(b.Launches) > 0
 	}

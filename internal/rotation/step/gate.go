@@ -61,7 +61,7 @@ func orderMembers(ctx context.Context, t *turn) error {
 		return nil
 	}
 	problems, err := lastingProblems(ctx, t, decide.Subjects(t.Fleet, t.s, t.seen.Fleet))
-	t.learn(decide.SickFirst(slices.Concat(decide.Partition(t.Fleet, t.s, t.seen)...), problems))
+	t.learn(decide.SickFirst(t.Fleet, t.s, t.seen, problems))
 	return err
 }
 

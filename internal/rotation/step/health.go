@@ -162,7 +162,7 @@ func health(ctx context.Context, t *turn) error {
 // bake keeps checking the batch, and ends only on a pass. It takes several
 // failures in a row to fail, and trouble in the cluster gets health.timeout to pass.
 func bake(ctx context.Context, t *turn) error {
-	if !decide.Bakes(t.Fleet, t.s.Record) {
+	if !decide.Bakes(t.Fleet, t.s) {
 		return nil
 	}
 	if t.batch().BakeUntil.IsZero() {
