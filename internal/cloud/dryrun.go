@@ -36,7 +36,7 @@ func (c *Client) DryRun(ctx context.Context, call dryrun.Call) (dryrun.Answer, e
 	case dryrun.Attach:
 		_, err = api.AttachVolume(ctx, &ec2.AttachVolumeInput{DryRun: dry, VolumeId: &v.VolumeID, InstanceId: &ids[0], Device: &v.Device})
 	case dryrun.Snapshot:
-		in := snapshotInput(inventory.SnapshotSet{Fleet: call.Fleet, Member: call.Member, Rotation: "dry-run"}, v)
+		in := snapshotInput(inventory.SnapshotSet{Fleet: call.Fleet, Member: call.Member, Rotation: "dry-run"}, v, call.Tags)
 		in.DryRun = dry
 		_, err = api.CreateSnapshot(ctx, in)
 	case dryrun.Launch:

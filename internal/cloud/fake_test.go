@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -148,6 +149,27 @@ func (c call) filters() map[string][]string {
 		byName[c.form.Get(fmt.Sprintf("Filter.%d.Name", i))] = c.list(fmt.Sprintf("Filter.%d.Value", i))
 	}
 	return byName
+}
+
+func (c call) tags(prefix string) map[string]string {
+	byKey := map[string]string{}
+	for i := 1; c.form.Has(fmt.Sprint(prefix, ".", i, ".Key")); i++ {
+		byKey[c.form.Get(fmt.Sprint(prefix, ".", i, ".Key"))] = c.form.Get(fmt.Sprint(prefix, ".", i, ".Value"))
+	}
+	return byKey
+}
+
+// tagSet takes keys and values in turn.
+func tagSet(pairs ...string) string {
+	var items string
+	for pair := range slices.Chunk(pairs, 2) {
+		items += fmt.Sprintf("<item><key>%s</key><value>%s</value></item>", pair[0], pair[1])
+	}
+	return "<tagSet>" + items + "</tagSet>"
+}
+
+func volumeSet(volumes ...string) answer {
+	return answer{body: "<volumeSet>" + each("<item>%s</item>", volumes) + "</volumeSet>"}
 }
 
 func decode[T any](t *testing.T, c call) (v T) {

@@ -1,8 +1,10 @@
 package cloud
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -13,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/rotatord/rotatord/internal/clock"
+	"github.com/rotatord/rotatord/internal/dryrun"
 	"github.com/rotatord/rotatord/internal/inventory"
 	"github.com/rotatord/rotatord/internal/plain"
 )
@@ -24,6 +27,7 @@ const (
 	tagDevice   = "rotatord:device"
 
 	maxLabel = 255 // characters in a tag's value or a description
+	maxTags  = 50  // on one resource, besides AWS's own
 
 	// EC2 wants 15 seconds between two snapshots of one volume.
 	snapshotTries = 9
@@ -34,15 +38,21 @@ const (
 // instance is stopped, so snapshots that are taken one by one agree with each other.
 func (c *Client) Snapshot(ctx context.Context, set inventory.SnapshotSet, volumes []inventory.Attachment) error {
 	set.Member = label(set.Member)
-	missing, err := c.withoutSnapshot(ctx, set, volumes)
-	if err != nil {
+	var (
+		looks   errgroup.Group // side by side, as the member is out of service
+		missing []inventory.Attachment
+		disks   map[string]dryrun.Disk
+	)
+	looks.Go(func() (err error) { missing, err = c.withoutSnapshot(ctx, set, volumes); return err })
+	looks.Go(func() (err error) { disks, err = c.Disks(ctx, inventory.VolumeIDs(volumes)); return err })
+	if err := looks.Wait(); err != nil {
 		return err
 	}
 	var group errgroup.Group
 	group.SetLimit(maxParallel)
 	for _, volume := range missing {
 		group.Go(func() error {
-			if err := c.snapshotVolume(ctx, set, volume); err != nil {
+			if err := c.snapshotVolume(ctx, set, volume, disks[volume.VolumeID].Tags); err != nil {
 				return fmt.Errorf("taking a snapshot of %s: %w", volume.VolumeID, err)
 			}
 			return nil
@@ -52,11 +62,7 @@ func (c *Client) Snapshot(ctx context.Context, set inventory.SnapshotSet, volume
 }
 
 func (c *Client) withoutSnapshot(ctx context.Context, set inventory.SnapshotSet, volumes []inventory.Attachment) ([]inventory.Attachment, error) {
-	ids := make([]string, len(volumes))
-	for i, v := range volumes {
-		ids[i] = v.VolumeID
-	}
-	existing, err := c.describeSnapshots(ctx, set.Fleet, ids)
+	existing, err := c.describeSnapshots(ctx, set.Fleet, inventory.VolumeIDs(volumes))
 	if err != nil {
 		return nil, err
 	}
@@ -67,24 +73,25 @@ func (c *Client) withoutSnapshot(ctx context.Context, set inventory.SnapshotSet,
 	}), nil
 }
 
-func snapshotInput(set inventory.SnapshotSet, volume inventory.Attachment) *ec2.CreateSnapshotInput {
-	tag := func(key, value string) types.Tag { return types.Tag{Key: &key, Value: &value} }
-	name := label(strings.Join([]string{set.Fleet, set.Member, volume.Device}, " "))
+func snapshotInput(set inventory.SnapshotSet, volume inventory.Attachment, volumeTags map[string]string) *ec2.CreateSnapshotInput {
+	tags := map[string]string{
+		tagFleet: set.Fleet, tagMember: set.Member, tagRotation: set.Rotation, tagDevice: volume.Device,
+		"Name": cmp.Or(volumeTags["Name"], label(strings.Join([]string{set.Fleet, set.Member, volume.Device}, " "))),
+	}
+	for _, key := range slices.Sorted(maps.Keys(volumeTags)) {
+		if len(tags) < maxTags && key != "Name" && !strings.HasPrefix(key, "aws:") && !strings.HasPrefix(key, "rotatord:") {
+			tags[key] = volumeTags[key]
+		}
+	}
 	return &ec2.CreateSnapshotInput{
-		VolumeId:    &volume.VolumeID,
-		Description: aws.String(clip("Taken by rotatord in rotation "+set.Rotation, maxLabel)),
-		TagSpecifications: []types.TagSpecification{{
-			ResourceType: types.ResourceTypeSnapshot,
-			Tags: []types.Tag{
-				tag(tagFleet, set.Fleet), tag(tagMember, set.Member), tag(tagRotation, set.Rotation),
-				tag(tagDevice, volume.Device), tag("Name", name),
-			},
-		}},
+		VolumeId:          &volume.VolumeID,
+		Description:       aws.String(clip("Taken by rotatord in rotation "+set.Rotation, maxLabel)),
+		TagSpecifications: tagsOn(types.ResourceTypeSnapshot, tags),
 	}
 }
 
-func (c *Client) snapshotVolume(ctx context.Context, set inventory.SnapshotSet, volume inventory.Attachment) error {
-	in := snapshotInput(set, volume)
+func (c *Client) snapshotVolume(ctx context.Context, set inventory.SnapshotSet, volume inventory.Attachment, volumeTags map[string]string) error {
+	in := snapshotInput(set, volume, volumeTags)
 	for try := 1; ; try++ {
 		_, err := c.ec2().CreateSnapshot(ctx, in)
 		if !hasCode(err, "SnapshotCreationPerVolumeRateExceeded", "ConcurrentSnapshotLimitExceeded") {
@@ -111,13 +118,26 @@ func (c *Client) Snapshots(ctx context.Context, fleet string, volumeIDs []string
 	snapshots := make([]inventory.Snapshot, len(described))
 	for i, s := range described {
 		snapshots[i] = inventory.Snapshot{
-			ID:      aws.ToString(s.SnapshotId),
-			Set:     setOf(s),
-			Started: aws.ToTime(s.StartTime),
-			State:   string(s.State),
+			ID:       aws.ToString(s.SnapshotId),
+			Set:      setOf(s),
+			VolumeID: aws.ToString(s.VolumeId),
+			Device:   tagMap(s.Tags)[tagDevice],
+			SizeGiB:  int(aws.ToInt32(s.VolumeSize)),
+			Started:  aws.ToTime(s.StartTime),
+			State:    stateOf(s),
 		}
 	}
 	return snapshots, nil
+}
+
+func stateOf(s types.Snapshot) string {
+	switch {
+	case s.State != types.SnapshotStatePending && s.State != types.SnapshotStateCompleted:
+		return string(types.SnapshotStateError)
+	case s.StorageTier == types.StorageTierArchive && s.RestoreExpiryTime == nil:
+		return "archived"
+	}
+	return string(s.State)
 }
 
 func (c *Client) describeSnapshots(ctx context.Context, fleet string, volumeIDs []string) ([]types.Snapshot, error) {

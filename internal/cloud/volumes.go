@@ -11,37 +11,46 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
 	"github.com/rotatord/rotatord/internal/inventory"
+	"github.com/rotatord/rotatord/internal/slice"
 )
 
 // Volumes describes those of the volumes that exist.
 func (c *Client) Volumes(ctx context.Context, ids []string) ([]inventory.Volume, error) {
 	described, err := c.describeVolumes(ctx, ids)
-	if err != nil {
-		return nil, err
-	}
-	volumes := make([]inventory.Volume, len(described))
-	for i, v := range described {
-		volumes[i] = inventory.Volume{ID: aws.ToString(v.VolumeId), State: string(v.State), Copied: aws.ToString(v.SnapshotId)+aws.ToString(v.SourceVolumeId) != ""}
-		for _, a := range v.Attachments {
-			if a.State != types.VolumeAttachmentStateDetached {
-				volumes[i].Holders = append(volumes[i].Holders, inventory.Holder{InstanceID: aws.ToString(a.InstanceId), Status: string(a.State)})
-			}
+	return slice.Map(described, toVolume), err
+}
+
+func toVolume(in types.Volume) inventory.Volume {
+	out := inventory.Volume{ID: aws.ToString(in.VolumeId), State: string(in.State), Snapshot: aws.ToString(in.SnapshotId)}
+	out.Copied = out.Snapshot != "" || aws.ToString(in.SourceVolumeId) != ""
+	for _, a := range in.Attachments {
+		if a.State != types.VolumeAttachmentStateDetached {
+			out.Holders = append(out.Holders, inventory.Holder{InstanceID: aws.ToString(a.InstanceId), Status: string(a.State)})
 		}
 	}
-	return volumes, nil
+	return out
 }
 
 func (c *Client) describeVolumes(ctx context.Context, ids []string) ([]types.Volume, error) {
 	var all []types.Volume
 	for _, chunk := range chunks(ids, maxFilterValues) {
-		in := &ec2.DescribeVolumesInput{Filters: []types.Filter{filter("volume-id", chunk...)}}
-		for pages := ec2.NewDescribeVolumesPaginator(c.ec2(), in); pages.HasMorePages(); {
-			page, err := pages.NextPage(ctx)
-			if err != nil {
-				return nil, fmt.Errorf("describing volumes: %w", err)
-			}
-			all = append(all, page.Volumes...)
+		found, err := c.volumesWhere(ctx, filter("volume-id", chunk...))
+		if err != nil {
+			return nil, err
 		}
+		all = append(all, found...)
+	}
+	return all, nil
+}
+
+func (c *Client) volumesWhere(ctx context.Context, f types.Filter) ([]types.Volume, error) {
+	var all []types.Volume
+	for pages := ec2.NewDescribeVolumesPaginator(c.ec2(), &ec2.DescribeVolumesInput{Filters: []types.Filter{f}}); pages.HasMorePages(); {
+		page, err := pages.NextPage(ctx)
+		if err != nil {
+			return nil, fmt.Errorf("describing volumes: %w", err)
+		}
+		all = append(all, page.Volumes...)
 	}
 	return all, nil
 }

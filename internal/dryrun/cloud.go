@@ -32,6 +32,9 @@ type Disk struct {
 	Tags map[string]string
 }
 
+// KeptTag marks each volume that a restore leaves outside Terraform's state.
+const KeptTag = "rotatord:kept"
+
 // Key is a KMS key.
 type Key struct {
 	ARN        string
@@ -72,7 +75,7 @@ type Call struct {
 	Volume    inventory.Attachment
 
 	Fleet, Member string            // of a snapshot
-	Tags          map[string]string // of a disk; of a launch, those of all its disks
+	Tags          map[string]string // of a disk, also for its snapshot; of a launch, those of all its disks
 
 	// Of Modify: this is set, or else the source and destination check is turned off.
 	ShutdownBehavior string

@@ -57,7 +57,7 @@ func (f *facts) trialsOf(m *Member) (trials []*trial) {
 		add(Call{Action: Detach, Volume: volume})
 		add(Call{Action: Attach, Volume: volume})
 		if f.settings.Rollout.Snapshot {
-			add(Call{Action: Snapshot, Volume: volume, Fleet: f.settings.Name, Member: m.Key})
+			add(Call{Action: Snapshot, Volume: volume, Fleet: f.settings.Name, Member: m.Key, Tags: f.disks[volume.VolumeID].Tags})
 		}
 	}
 	if m.Next == nil {
