@@ -12,8 +12,9 @@ import (
 
 // CommandLine returns what a person would type, in any folder, to run Terraform as r
 // does. An apply names the var files, since one that misses the pins replaces members.
+// So does an import, which fails without a variable's value.
 func (r *Runner) CommandLine(args ...string) string {
-	if len(args) > 0 && args[0] == "apply" {
+	if len(args) > 0 && (args[0] == "apply" || args[0] == "import") {
 		files, _ := r.varArgs(nil, nil) // only an override can fail
 		args = slices.Concat(args[:1], files, args[1:])
 	}

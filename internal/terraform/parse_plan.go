@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -148,6 +149,7 @@ func (p *plannedChange) UnmarshalJSON(src []byte) error {
 		return nil
 	}
 
+	c.Mentions = mentionedVolumes(r.Change.After)
 	for _, path := range r.Change.ReplacePaths {
 		var name string
 		if len(path) > 0 && json.Unmarshal(path[0], &name) == nil && !slices.Contains(c.ForcedBy, name) {
@@ -180,6 +182,16 @@ func (p *plannedChange) UnmarshalJSON(src []byte) error {
 	}
 	p.kept = &c
 	return nil
+}
+
+var volumeID = regexp.MustCompile(`vol-[0-9a-f]{8,17}`)
+
+func mentionedVolumes(values json.RawMessage) (ids []string) {
+	for _, id := range volumeID.FindAll(values, -1) {
+		ids = append(ids, string(id)) // a copy, which keeps none of the text alive
+	}
+	slices.Sort(ids)
+	return slices.Compact(ids)
 }
 
 func actionOf(a tfjson.Actions) (guard.Action, error) {

@@ -195,17 +195,17 @@ func TestLocks(t *testing.T) {
 	)
 	log := fmt.Sprintf(logged+logged+logged, "own-1", "Lock", "own-1", "Lock", "other-2", "Unlock")
 	f := newFake(t, `apply*) [ "$TF_LOG_CORE" = INFO ] && printf %s `+shell.Line(log)+" >&2; "+diagnostic("Error acquiring the state lock", held)+" ;;\n"+
-		"state*) printf %s "+shell.Line(log+"\nError: Error acquiring the state lock\n\n"+held)+" >&2; exit 1 ;;")
+		"state*|import*) printf %s "+shell.Line(log+"\nError: Error acquiring the state lock\n\n"+held)+" >&2; exit 1 ;;")
 	var heard []string
 	f.OnLock(func(id string) { heard = append(heard, id) })
 
-	for _, err := range []error{f.apply(t.Context(), f.plan()), f.Move(t.Context(), "a.b", "a.c")} {
+	for _, err := range []error{f.apply(t.Context(), f.plan()), f.Move(t.Context(), "a.b", "a.c"), f.Import(t.Context(), "a.b", "vol-1")} {
 		if locked, ok := errors.AsType[*port.LockedError](err); !ok || *locked != (port.LockedError{ID: "abc-1", Who: "kim@host"}) {
 			t.Errorf("got %v", err)
 		}
 	}
-	if !slices.Equal(heard, []string{"own-1", "own-1"}) {
-		t.Errorf("two commands announced %q", heard)
+	if !slices.Equal(heard, []string{"own-1", "own-1", "own-1"}) {
+		t.Errorf("three commands announced %q", heard)
 	}
 }
 
@@ -232,6 +232,29 @@ func TestStateCommands(t *testing.T) {
 	}
 	if diff := cmp.Diff(want, f.calls()); diff != "" {
 		t.Error(diff)
+	}
+}
+
+func TestImport(t *testing.T) {
+	const failure = "Error: Invalid value for variable\n\n  on secret.tfvars line 1:\n   1: password = \"hunter2\"\n    │ var.password is \"hunter2\"\n\nToo short.\n"
+	f := newFake(t, "import*) echo 'data.a.b: Read complete [id=hunter2]'; if [ -e broken ]; then cat broken >&2; exit 1; fi ;;",
+		func(o *Options) { o.Settings.VarFiles = []string{"secret.tfvars"} })
+	must(t, f.Import(t.Context(), `a.b["c"]`, "vol-1"))
+	f.useS3()
+	write(t, f.resolve("broken"), failure)
+	err := f.Import(t.Context(), "a.b", "vol-1")
+	if said := fmt.Sprint(err, f.logs.All()); !strings.Contains(said, "Too short") || strings.Contains(said, "hunter2") {
+		t.Errorf("it said %s", said)
+	}
+	want := []string{
+		`import -no-color -lock-timeout=30s -backup=DIR/.terraform/rotatord/default.tfstate.backup -input=false -var-file=DIR/secret.tfvars a.b["c"] vol-1`,
+		"import -no-color -lock-timeout=30s -input=false -var-file=DIR/secret.tfvars a.b vol-1",
+	}
+	if diff := cmp.Diff(want, f.calls()); diff != "" {
+		t.Error(diff)
+	}
+	if line := f.CommandLine("import", "a.b", "vol-1"); !strings.HasSuffix(line, " import -var-file="+f.resolve("secret.tfvars")+" a.b vol-1") {
+		t.Errorf("a person is to type %s", line)
 	}
 }
 

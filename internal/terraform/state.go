@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/rotatord/rotatord/internal/child"
 	"github.com/rotatord/rotatord/internal/inventory"
@@ -49,7 +50,16 @@ func (r *Runner) Forget(ctx context.Context, addresses []string) error {
 	return r.editState(ctx, "state rm", addresses...)
 }
 
-func (r *Runner) editState(ctx context.Context, name string, addresses ...string) error {
+// Import runs `import`. Unlike the other edits it evaluates the configuration, so it needs the variables.
+func (r *Runner) Import(ctx context.Context, address, id string) error {
+	files, err := r.varArgs(nil, nil)
+	if err != nil {
+		return err
+	}
+	return r.editState(ctx, "import", slices.Concat([]string{"-input=false"}, files, []string{address, id})...)
+}
+
+func (r *Runner) editState(ctx context.Context, name string, rest ...string) error {
 	backend, err := r.Backend()
 	if err != nil {
 		return err
@@ -57,7 +67,7 @@ func (r *Runner) editState(ctx context.Context, name string, addresses ...string
 	args := []string{"-no-color", lockTimeout}
 	if !backend.Local {
 		// Other backends make no backup, and refuse the option.
-		_, err = r.run(ctx, command{name: name, args: append(args, addresses...), locks: true})
+		_, err = r.run(ctx, command{name: name, args: append(args, rest...), locks: true})
 		return err
 	}
 
@@ -69,7 +79,7 @@ func (r *Runner) editState(ctx context.Context, name string, addresses ...string
 		return fmt.Errorf("making a folder for the state's backup: %w", err)
 	}
 	args = append(args, "-backup="+filepath.Join(folder, r.settings.Workspace+".tfstate.backup"))
-	_, err = r.run(ctx, command{name: name, args: append(args, addresses...), locks: true})
+	_, err = r.run(ctx, command{name: name, args: append(args, rest...), locks: true})
 	return err
 }
 

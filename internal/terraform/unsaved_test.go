@@ -54,7 +54,7 @@ func TestUnsavedStateStopsEverythingUntilItIsPushed(t *testing.T) {
 			next := f.another()
 			_, stateErr := next.State(t.Context())
 			_, planErr := next.Plan(t.Context(), port.PlanRequest{})
-			for _, err := range []error{stateErr, planErr, next.Move(t.Context(), "a.b", "a.c"), next.Unlock(t.Context(), "id")} {
+			for _, err := range []error{stateErr, planErr, next.Move(t.Context(), "a.b", "a.c"), next.Import(t.Context(), "a.b", "vol-1"), next.Unlock(t.Context(), "id")} {
 				_ = unsavedOf(t, err)
 			}
 
