@@ -106,7 +106,7 @@ func (c *Cloud) Instances(ctx context.Context) ([]Instance, error) {
 
 func instanceOf(i ec2types.Instance) Instance {
 	instance := Instance{
-		ID: aws.ToString(i.InstanceId), Name: nameTag(i.Tags), AMI: aws.ToString(i.ImageId), State: string(i.State.Name),
+		ID: aws.ToString(i.InstanceId), Name: tagMap(i.Tags)["Name"], AMI: aws.ToString(i.ImageId), State: string(i.State.Name),
 		Zone: aws.ToString(i.Placement.AvailabilityZone), PrivateIP: aws.ToString(i.PrivateIpAddress),
 	}
 	slices.SortFunc(i.BlockDeviceMappings, func(a, b ec2types.InstanceBlockDeviceMapping) int {
@@ -135,7 +135,7 @@ func (c *Cloud) Volumes(ctx context.Context) ([]Volume, error) {
 			return nil, err
 		}
 		for _, v := range page.Volumes {
-			volume := Volume{ID: aws.ToString(v.VolumeId), Name: nameTag(v.Tags), Zone: aws.ToString(v.AvailabilityZone)}
+			volume := Volume{ID: aws.ToString(v.VolumeId), Name: tagMap(v.Tags)["Name"], Zone: aws.ToString(v.AvailabilityZone)}
 			for _, a := range v.Attachments {
 				volume.Instance, volume.Device = aws.ToString(a.InstanceId), aws.ToString(a.Device)
 			}
@@ -144,13 +144,4 @@ func (c *Cloud) Volumes(ctx context.Context) ([]Volume, error) {
 	}
 	slices.SortFunc(volumes, func(a, b Volume) int { return cmp.Compare(a.ID, b.ID) })
 	return volumes, nil
-}
-
-func nameTag(tags []ec2types.Tag) string {
-	for _, tag := range tags {
-		if aws.ToString(tag.Key) == "Name" {
-			return aws.ToString(tag.Value)
-		}
-	}
-	return ""
 }

@@ -8,15 +8,20 @@ import (
 	"time"
 )
 
-// launch is a RunInstances that succeeded, kept to answer repeats of its client token.
-type launch struct {
+// creation is a call that succeeded, kept to answer repeats of its client token.
+type creation struct {
 	params string
 	answer response
 }
 
 func (p *Proxy) answerEC2(r request, now time.Time) response {
-	if r.Action == "RunInstances" {
-		return p.runInstances(r, now)
+	switch r.Action {
+	case "RunInstances":
+		return p.once(r, now, p.runInstances)
+	case "CreateVolume":
+		return p.once(r, now, p.createVolume)
+	case "DescribeInstanceStatus":
+		return p.overlay(r, p.describeStatus(r), now)
 	}
 	v := p.model.judge(r.Call, now)
 	if v.refusal != nil {
@@ -49,15 +54,31 @@ func (p *Proxy) report(r request, v verdict) {
 	}
 }
 
-func (p *Proxy) runInstances(r request, now time.Time) response {
+// once creates something, unless the call repeats an earlier one's client token.
+func (p *Proxy) once(r request, now time.Time, create func(request, time.Time) response) response {
 	token := r.Params.Get("ClientToken")
-	if earlier, repeated := p.launches[token]; repeated {
+	if earlier, repeated := p.creations[r.Action+token]; repeated {
 		if earlier.params != r.Params.Encode() {
 			return p.refuse(r, refuse("IdempotentParameterMismatch", "Arguments on this idempotent request are inconsistent with arguments used in previous request(s)."))
 		}
 		return p.overlay(r, earlier.answer, now)
 	}
+	resp := create(r, now)
+	if resp.ok() && token != "" {
+		p.creations[r.Action+token] = creation{r.Params.Encode(), resp}
+	}
+	return p.overlay(r, resp, now)
+}
 
+func (p *Proxy) createVolume(r request, now time.Time) response {
+	resp := p.forward(r)
+	if resp.ok() {
+		p.model.note(r.Call, resp, now, p.delays)
+	}
+	return resp
+}
+
+func (p *Proxy) runInstances(r request, now time.Time) response {
 	imageDevices := []string{"/dev/sda1"}
 	if id := r.Params.Get("ImageId"); id != "" { // A launch template may name it instead.
 		described := p.forward(r.with(url.Values{"Action": {"DescribeImages"}, "ImageId.1": {id}}))
@@ -76,14 +97,10 @@ func (p *Proxy) runInstances(r request, now time.Time) response {
 	}
 
 	resp := p.forward(r)
-	if !resp.ok() {
-		return resp
+	if resp.ok() {
+		p.model.launched(resp.tree(), imageDevices, now, p.delays)
 	}
-	p.model.launched(resp.tree(), imageDevices, now, p.delays)
-	if token != "" {
-		p.launches[token] = launch{r.Params.Encode(), resp}
-	}
-	return p.overlay(r, resp, now)
+	return resp
 }
 
 func (p *Proxy) detach(r request, now time.Time) response {
@@ -112,7 +129,7 @@ var stateCodes = map[string]string{
 // overlay writes what moto does not know into its answer: states that are still
 // on their way, and failed status checks.
 func (p *Proxy) overlay(r request, resp response, now time.Time) response {
-	if p.delays == (Delays{}) && r.Action != "DescribeInstanceStatus" {
+	if !resp.ok() || p.delays == (Delays{}) && r.Action != "DescribeInstanceStatus" {
 		return resp
 	}
 	instanceState := func(item *node, element string) {

@@ -25,6 +25,9 @@ func TestPoliciesWithholdWhatTheyShould(t *testing.T) {
 		{"rotate", "ec2:CreateTags", "ResourceId.1=vol-1", ""},
 		{"rotate", "ec2:CreateTags", "ResourceId.1=i-1", "ec2:CreateTags for rotatord"},
 		{"rotate", "ec2:CreateTags", "ResourceId.1=snap-1", "ec2:CreateTags for rotatord"},
+		{"rotate", "ec2:CreateVolume", "SnapshotId=snap-1&TagSpecification.1.ResourceType=volume", ""},
+		{"rotate", "ec2:DeleteTags", "ResourceId.1=vol-1", ""},
+		{"rotate", "ec2:DeleteTags", "ResourceId.1=snap-1", "ec2:DeleteTags for rotatord"},
 		{"rotate", "kms:CreateGrant", "", "kms:CreateGrant for rotatord"},
 		{"rotate", "kms:Decrypt", "", "kms:Decrypt for rotatord"},
 		{"read-only", "s3:HeadObject", "", ""},
@@ -72,6 +75,8 @@ func TestADryRunIsAnsweredAndChangesNothing(t *testing.T) {
 func TestAWithheldActionFailsDryAndRealCalls(t *testing.T) {
 	for action, call := range map[string]string{
 		"ec2:StopInstances": stop,
+		"ec2:CreateVolume":  restore,
+		"ec2:DeleteTags":    "DeleteTags ResourceId.1=vol-1",
 		"iam:PassRole":      "RunInstances Id=i-4 IamInstanceProfile.Name=db",
 		"ec2:CreateTags":    "CreateSnapshot VolumeId=vol-1 TagSpecification.1.ResourceType=snapshot",
 	} {

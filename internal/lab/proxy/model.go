@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"cmp"
 	"slices"
 	"time"
 )
@@ -26,6 +27,7 @@ type instance struct {
 
 type volume struct {
 	zone, key           string
+	source              string // the volume whose data it began with, through any number of snapshots
 	instance, device    string // of its latest attachment
 	status              status // of that attachment
 	data                bool   // neither a root disk nor one that the AMI brought
@@ -42,13 +44,16 @@ func (v *volume) heldBy(instanceID string, now time.Time) bool {
 type model struct {
 	instances map[string]*instance
 	volumes   map[string]*volume
+	sources   map[string]string // by snapshot: see volume
 	roles     map[string]string // by instance profile
 	outages   Outages
 }
 
 func newModel() *model {
-	return &model{instances: map[string]*instance{}, volumes: map[string]*volume{}, roles: map[string]string{}}
+	return &model{instances: map[string]*instance{}, volumes: map[string]*volume{}, sources: map[string]string{}, roles: map[string]string{}}
 }
+
+func (m *model) sourceOf(volumeID string) string { return cmp.Or(m.volumes[volumeID].source, volumeID) }
 
 // disks returns the ids of the volumes on an instance, in order.
 func (m *model) disks(instanceID string, now time.Time) []string {
@@ -87,7 +92,10 @@ func (m *model) note(c Call, answer response, now time.Time, d Delays) {
 		created := answer.tree()
 		m.volumes[created.get("volumeId")] = &volume{
 			zone: created.get("availabilityZone"), key: c.Params.Get("KmsKeyId"), status: status{final: "detached"}, data: true,
+			source: m.sources[c.Params.Get("SnapshotId")],
 		}
+	case c.Action == "CreateSnapshot" && v != nil:
+		m.sources[answer.tree().get("snapshotId")] = m.sourceOf(volumeID)
 	case c.Action == "DeleteVolume" && v != nil:
 		v.deleted = true
 	case c.Action == "AttachVolume" && v != nil:

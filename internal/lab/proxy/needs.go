@@ -40,7 +40,9 @@ func (c Call) ownNeeds(action string) (needs []need) {
 		}
 	case "CreateSnapshot":
 		needs = append(needs, need{action: action, kind: "snapshot", id: "*"})
-	case "CreateTags":
+	case "CreateVolume":
+		needs = append(needs, need{action: action, kind: "volume", id: "*"})
+	case "CreateTags", "DeleteTags":
 		ids = c.List("ResourceId")
 	}
 	for _, id := range ids {
@@ -65,7 +67,7 @@ func (c Call) impliedNeeds() (needs []need) {
 	// EC2 turns to KMS only once it acts.
 	if c.key != "" && !c.IsDryRun() {
 		needs = append(needs, need{"kms:CreateGrant", "key", c.key, c.Action}, need{"kms:Decrypt", "key", c.key, c.Action})
-		if c.Action == "RunInstances" {
+		if c.Action != "AttachVolume" {
 			needs = append(needs, need{"kms:GenerateDataKeyWithoutPlaintext", "key", c.key, c.Action})
 		}
 	}
@@ -80,6 +82,8 @@ func (p *Proxy) resolve(c *Call) {
 	case "RunInstances":
 		profile := c.Params.Get("IamInstanceProfile.Name")
 		c.role, c.key = cmp.Or(p.model.roles[profile], profile), c.Params.Get("BlockDeviceMapping.1.Ebs.KmsKeyId")
+	case "CreateVolume":
+		c.key = c.Params.Get("KmsKeyId")
 	case "AttachVolume":
 		if v := p.model.volumes[c.Params.Get("VolumeId")]; v != nil {
 			c.key = v.key

@@ -6,7 +6,7 @@ import (
 )
 
 // Outage is a span in which a data volume was out of service: from the call that
-// stopped its instance until it was attached to a running one.
+// stopped its instance until it, or a volume restored in its place, was attached to a running one.
 type Outage struct {
 	Volume     string
 	From, To   string // instance ids; the same if the instance was started again
@@ -61,6 +61,9 @@ func (m *model) beginOutage(volumeID string, now time.Time) {
 // endOutage ends the volume's outage if its instance runs or is about to.
 func (m *model) endOutage(volumeID string, now time.Time) {
 	v, n := m.volumes[volumeID], m.openOutage(volumeID)
+	if n < 0 {
+		n = slices.IndexFunc(m.outages, func(o Outage) bool { return o.Open() && m.sourceOf(o.Volume) == m.sourceOf(volumeID) })
+	}
 	if i := m.instances[v.instance]; n >= 0 && i != nil && i.status.final == "running" {
 		m.outages[n].To = v.instance
 		m.outages[n].End = slices.MaxFunc([]time.Time{now, v.status.until, i.status.until}, time.Time.Compare)

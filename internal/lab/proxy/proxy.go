@@ -27,10 +27,11 @@ type Proxy struct {
 	cloud       sync.Mutex
 	model       *model
 	violations  []Violation
-	launches    map[string]launch // by client token
+	creations   map[string]creation // by action and client token
 	delays      Delays
 	deferred    []deferred
-	sick        map[string]bool // by instance or image id
+	sick        map[string]bool             // by instance or image id
+	events      map[string][]scheduledEvent // by instance
 	commands    func(Command) Result
 	invocations map[invocationKey]Result
 }
@@ -54,7 +55,8 @@ func New(upstream, account string, shipped Policy) *Proxy {
 		shipped:     shipped,
 		policy:      shipped,
 		model:       newModel(),
-		launches:    map[string]launch{},
+		creations:   map[string]creation{},
+		events:      map[string][]scheduledEvent{},
 		sick:        map[string]bool{},
 		commands:    func(Command) Result { return Result{} },
 		invocations: map[invocationKey]Result{},

@@ -21,6 +21,12 @@ func gullible(w http.ResponseWriter, r *http.Request) {
 		fmt.Fprintf(w, `<R><instancesSet><item><instanceId>%s</instanceId><placement><availabilityZone>%s</availabilityZone></placement>
 			<blockDeviceMapping><item><deviceName>/dev/sda1</deviceName><ebs><volumeId>root-%[1]s</volumeId>
 			<deleteOnTermination>true</deleteOnTermination></ebs></item></blockDeviceMapping></item></instancesSet></R>`, id, zone)
+	case "CreateSnapshot":
+		fmt.Fprintf(w, "<R><snapshotId>%s</snapshotId></R>", id)
+	case "DescribeInstanceStatus":
+		if !r.Form.Has("Filter.1.Name") {
+			fmt.Fprint(w, "<R><instanceStatusSet><item><instanceId>i-1</instanceId></item><item><instanceId>i-2</instanceId></item></instanceStatusSet></R>")
+		}
 	case "DescribeImages":
 		if r.FormValue("ImageId.1") == "ami-1" {
 			fmt.Fprint(w, "<R><imagesSet><item><imageState>available</imageState><architecture>x86_64</architecture></item></imagesSet></R>")
@@ -35,17 +41,21 @@ const (
 	detach    = "DetachVolume VolumeId=vol-1"
 	terminate = "TerminateInstances InstanceId.1=i-1"
 	move      = "AttachVolume VolumeId=vol-1 InstanceId=i-2 Device=/dev/sdf"
+	snapshot  = "CreateSnapshot Id=snap-1 VolumeId=vol-1"
+	restore   = "CreateVolume Id=vol-3 Zone=a SnapshotId=snap-1 ClientToken=t"
 )
 
 // send makes an EC2 call, written as an action and its parameters, and returns its error code.
-func send(p *Proxy, call string) string {
+func send(p *Proxy, call string) string { return ask(p, call).errorCode() }
+
+func ask(p *Proxy, call string) response {
 	r := httptest.NewRequest(http.MethodPost, "/", strings.NewReader("Action="+strings.ReplaceAll(call, " ", "&")))
 	r.Header.Set("Content-Type", "application/x-www-form-urlencoded")
 	r.Header.Set("Authorization", "AWS4-HMAC-SHA256 Credential=testing/20260101/us-east-1/ec2/aws4_request")
 	r.Header.Set("User-Agent", "aws-sdk-go-v2 app/rotatord")
 	w := httptest.NewRecorder()
 	p.ServeHTTP(w, r)
-	return response{status: w.Code, body: w.Body.Bytes()}.errorCode()
+	return response{status: w.Code, body: w.Body.Bytes()}
 }
 
 func mustSend(t *testing.T, p *Proxy, calls ...string) {
@@ -89,6 +99,8 @@ func TestRules(t *testing.T) {
 		{name: "attach to a terminated instance", calls: []string{terminate, "AttachVolume VolumeId=vol-2 InstanceId=i-1 Device=xvdg"}, code: "IncorrectState", violations: 1},
 		{name: "start a terminated instance", calls: []string{terminate, "StartInstances InstanceId.1=i-1"}, code: "IncorrectInstanceState"},
 		{name: "delete a volume", calls: []string{"DeleteVolume VolumeId=vol-2"}, violations: 1},
+		{name: "delete a restored volume", calls: []string{snapshot, restore, "DeleteVolume VolumeId=vol-3"}, violations: 1},
+		{name: "reuse a volume's token", calls: []string{snapshot, restore, restore + " Size=9"}, code: "IdempotentParameterMismatch", violations: 1},
 		{name: "delete by termination", calls: []string{flag + "true", terminate}, violations: 1},
 		{name: "terminate with the flag cleared", calls: []string{flag + "true", flag + "false", terminate}},
 		{name: "launch a missing image", calls: []string{"RunInstances ImageId=ami-2"}, code: "InvalidAMIID.NotFound", violations: 1},
@@ -122,6 +134,50 @@ func TestOutagesCountMembersNotVolumes(t *testing.T) {
 	if got = p.Outages(); got.MostDown() != 2 || slices.ContainsFunc(got, Outage.Open) {
 		t.Errorf("after stopping a second member and starting both: %+v", got)
 	}
+}
+
+func TestARestoredVolumeEndsTheOutageOfItsOriginal(t *testing.T) {
+	p := newAccount(t)
+	mustSend(t, p, snapshot, restore, stop, detach, "AttachVolume VolumeId=vol-2 InstanceId=i-2 Device=/dev/sdg")
+	if got := p.Outages(); !got[0].Open() {
+		t.Errorf("after attaching another volume: %+v", got)
+	}
+	mustSend(t, p, "AttachVolume VolumeId=vol-3 InstanceId=i-2 Device=/dev/sdf")
+	if got := p.Outages(); len(got) != 1 || got[0].Open() || got[0].To != "i-2" {
+		t.Errorf("after attaching the restored one: %+v", got)
+	}
+}
+
+func TestARepeatedCreateVolumeGetsTheFirstAnswer(t *testing.T) {
+	p := newAccount(t)
+	mustSend(t, p, snapshot, restore)
+	p.upstream = "" // A call that was passed on would fail.
+	if got := ask(p, restore); got.tree().get("volumeId") != "vol-3" {
+		t.Errorf("got %s", got.body)
+	}
+}
+
+func TestScheduledEvents(t *testing.T) {
+	p := newAccount(t)
+	p.ScheduleEvent("i-1", "instance-retirement", time.Date(2030, 1, 2, 0, 0, 0, 0, time.UTC))
+	want := func(filter, want string) {
+		t.Helper()
+		var got []string
+		for _, item := range ask(p, "DescribeInstanceStatus IncludeAllInstances=true"+filter).tree().all("instanceStatusSet", "item") {
+			got = append(got, item.get("instanceId"))
+			for _, e := range item.all("eventsSet", "item") {
+				got = append(got, e.get("code"), e.get("notBefore"), strings.Fields(e.get("description"))[0])
+			}
+		}
+		if strings.Join(got, " ") != want {
+			t.Errorf("with %q: got %q, want %q", filter, got, want)
+		}
+	}
+	const filter = " Filter.1.Name=event.code Filter.1.Value.1=system-reboot"
+	want("", "i-1 instance-retirement 2030-01-02T00:00:00Z The i-2")
+	want(filter, "")
+	mustSend(t, p, terminate)
+	want(filter+" Filter.1.Value.2=instance-retirement", "i-1 instance-retirement 2030-01-02T00:00:00Z [Completed]")
 }
 
 func TestHoldDecidesWhetherTheCallHappened(t *testing.T) {
