@@ -33,6 +33,15 @@ func (c *Client) DryRun(ctx context.Context, call dryrun.Call) (dryrun.Answer, e
 		_, err = api.ModifyInstanceAttribute(ctx, dryModify(call))
 	case dryrun.Tag:
 		_, err = api.CreateTags(ctx, &ec2.CreateTagsInput{DryRun: dry, Resources: []string{v.VolumeID}, Tags: tagList(call.Tags)})
+	case dryrun.Untag:
+		_, err = api.DeleteTags(ctx, &ec2.DeleteTagsInput{DryRun: dry, Resources: []string{v.VolumeID}, Tags: anyKeptTag})
+	case dryrun.Restore:
+		var in *ec2.CreateVolumeInput
+		if in, err = c.volumeInput(ctx, call.SnapshotID, v.VolumeID, "dry-run"); err != nil {
+			return dryrun.Answer{}, err
+		}
+		in.DryRun = dry
+		_, err = api.CreateVolume(ctx, in)
 	case dryrun.Attach:
 		_, err = api.AttachVolume(ctx, &ec2.AttachVolumeInput{DryRun: dry, VolumeId: &v.VolumeID, InstanceId: &ids[0], Device: &v.Device})
 	case dryrun.Snapshot:

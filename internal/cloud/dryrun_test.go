@@ -6,6 +6,7 @@ import (
 
 	"github.com/rotatord/rotatord/internal/dryrun"
 	"github.com/rotatord/rotatord/internal/guard"
+	"github.com/rotatord/rotatord/internal/inventory"
 )
 
 func TestOnlyWhatEC2SaysOfTheRequestIsAnAnswer(t *testing.T) {
@@ -42,5 +43,19 @@ func TestADryLaunchNamesItsTemplateAndInterfaces(t *testing.T) {
 		if got := form.Get(name); got != want {
 			t.Errorf("%s is %q, want %q", name, got, want)
 		}
+	}
+}
+
+func TestTheDryRunsOfARestoreAreLikeItsCalls(t *testing.T) {
+	client, fake := newFake(t, actions{"DescribeVolumes": inTurn(availableVolume), "CreateVolume": always(""), "DeleteTags": always("")})
+	_, err := client.MakeVolume(t.Context(), "snap-1", "vol-1", "dry-run")
+	must(t, err)
+	must(t, client.Keep(t.Context(), "vol-1", ""))
+	for _, action := range []dryrun.Action{dryrun.Restore, dryrun.Untag} {
+		_, err := client.DryRun(t.Context(), dryrun.Call{Action: action, Volume: inventory.Attachment{VolumeID: "vol-1"}, SnapshotID: "snap-1"})
+		must(t, err)
+		calls := fake.callsOf(string(action))
+		calls[0].form.Set("DryRun", "true")
+		equal(t, string(action), calls[1].form, calls[0].form)
 	}
 }

@@ -51,6 +51,8 @@ const (
 	Monitor   Action = "MonitorInstances"
 	Modify    Action = "ModifyInstanceAttribute"
 	Tag       Action = "CreateTags"
+	Untag     Action = "DeleteTags"
+	Restore   Action = "CreateVolume"
 	Attach    Action = "AttachVolume"
 	Snapshot  Action = "CreateSnapshot"
 	Launch    Action = "RunInstances"
@@ -76,6 +78,9 @@ type Call struct {
 
 	Fleet, Member string            // of a snapshot
 	Tags          map[string]string // of a disk, also for its snapshot; of a launch, those of all its disks
+
+	// Of Restore, which makes a volume like Volume.
+	SnapshotID string
 
 	// Of Modify: this is set, or else the source and destination check is turned off.
 	ShutdownBehavior string

@@ -10,11 +10,14 @@ import (
 	"github.com/rotatord/rotatord/internal/guard"
 	"github.com/rotatord/rotatord/internal/image"
 	"github.com/rotatord/rotatord/internal/inventory"
+	"github.com/rotatord/rotatord/internal/journal"
 )
 
 // Request is what a run would do.
 type Request struct {
 	Members []Member
+	// Swaps lists the volumes of Members that a restore would put others in the place of.
+	Swaps   []journal.Swap
 	Account string
 	// Report says that no run follows, so the credentials may well be read-only.
 	Report bool

@@ -9,6 +9,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/rotatord/rotatord/internal/guard"
+	"github.com/rotatord/rotatord/internal/inventory"
 )
 
 func TestAReportMakesNoMoreCallsForABiggerFleet(t *testing.T) {
@@ -86,5 +87,25 @@ func TestTheLaunchTakesWhatIsOpenFromThePresentInstance(t *testing.T) {
 	}
 	if templated.Next.InstanceType+templated.Next.Subnet != "" {
 		t.Errorf("the launch overrides its template: %+v", templated.Next)
+	}
+}
+
+func TestARestoreIsTriedOnceForEachVolumeThatExists(t *testing.T) {
+	w := newWorld(2)
+	restoring(w)
+	delete(w.disks, "vol-g0")
+	w.try(t)
+	want := []Call{{Action: Restore, Volume: inventory.Attachment{VolumeID: "vol-f0"}, SnapshotID: "snap-f"}}
+	if diff := cmp.Diff(want, w.callsOf(Restore)); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestASnapshotIsTriedWithItsVolumesTags(t *testing.T) {
+	w := newWorld(1)
+	w.disks["vol-f0"] = Disk{Tags: map[string]string{"Cost": "7"}}
+	w.try(t)
+	if calls := w.callsOf(Snapshot); calls[0].Tags["Cost"] != "7" || len(calls[1].Tags) > 0 {
+		t.Errorf("got %+v", calls)
 	}
 }

@@ -16,12 +16,21 @@ var purposes = map[Action]string{
 	Monitor:   "turn on monitoring for its new instance",
 	Modify:    "set source_dest_check or instance_initiated_shutdown_behavior on its new instance",
 	Tag:       "tag the disks of its new instance",
+	Untag:     "take the " + KeptTag + " tag off its restored volumes",
+	Restore:   "make volumes from its snapshots",
 	Attach:    "attach its data volumes",
 	Snapshot:  "take snapshots of its data volumes",
 	Launch:    "launch its new instance",
 	Stop:      "stop its instance",
 	Detach:    "detach its data volumes",
 	Terminate: "terminate its old instance",
+}
+
+func (t *trial) purpose() string {
+	if t.keeps() {
+		return "tag its present volumes with " + KeptTag
+	}
+	return purposes[t.Action]
 }
 
 // bearsOn has the kinds of resource on which a policy can test an argument of a launch. A template bears on all.
@@ -42,9 +51,9 @@ func (f *facts) judge() (found []guard.Finding) {
 	}
 	// A member with four volumes is told once that they may not be detached.
 	type subject struct {
-		member *Member
-		action Action
-		name   string
+		member  *Member
+		purpose string
+		name    string
 	}
 	told, statements := map[subject]bool{}, f.statements()
 	for _, t := range f.trials {
@@ -58,7 +67,7 @@ func (f *facts) judge() (found []guard.Finding) {
 			finding = rejected(t)
 		}
 		finding.Address = t.member.Address
-		if s := (subject{t.member, t.Action, finding.Name}); !told[s] {
+		if s := (subject{t.member, t.purpose(), finding.Name}); !told[s] {
 			told[s], found = true, append(found, finding)
 		}
 	}
@@ -89,7 +98,7 @@ func (f *facts) denied(t *trial, statements statements) guard.Finding {
 	default:
 		what += " on " + d.resource
 	}
-	cause := fmt.Sprintf("rotatord's credentials may not %s: AWS denies %s", purposes[t.Action], what)
+	cause := fmt.Sprintf("rotatord's credentials may not %s: AWS denies %s", t.purpose(), what)
 	finding := guard.Finding{Name: guard.NotPermitted, Cause: cause}
 	switch {
 	case d.explicit:
@@ -105,7 +114,7 @@ func (f *facts) denied(t *trial, statements statements) guard.Finding {
 	}
 
 	switch doubts := t.doubts(d); {
-	case t.member.OwnCredentials && f.onlyTerraform(t.Action):
+	case t.member.OwnCredentials && f.onlyTerraform(t.Action) && !t.keeps():
 		return guard.Finding{
 			Name: guard.NotTried, Warning: true,
 			Cause: cause + ". Terraform does that with the credentials of its provider block, which could not be tried",
@@ -153,7 +162,7 @@ func rejected(t *trial) guard.Finding {
 	}
 	return guard.Finding{
 		Name: guard.NotTried, Warning: true,
-		Cause: fmt.Sprintf("a dry run did not show whether a rotation may %s: EC2 answered ec2:%s with %s", purposes[t.Action], t.Action, t.answer),
+		Cause: fmt.Sprintf("a dry run did not show whether a rotation may %s: EC2 answered ec2:%s with %s", t.purpose(), t.Action, t.answer),
 		Fix:   "If that answer would hold for the real call too, remove its cause before you rotate",
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/rotatord/rotatord/internal/config"
 	"github.com/rotatord/rotatord/internal/guard"
 	"github.com/rotatord/rotatord/internal/inventory"
+	"github.com/rotatord/rotatord/internal/journal"
 )
 
 type change func(*world)
@@ -28,6 +29,10 @@ var (
 	dataKeyed  change = func(w *world) { w.disks["vol-f0"] = Disk{Key: keyARN} }
 	rootKeyed  change = func(w *world) { w.disks["vol-root"] = Disk{Key: keyARN} }
 	hadProfile change = func(w *world) { w.original.HasProfile = true }
+	restoring  change = func(w *world) {
+		w.disks["vol-f0"], w.disks["vol-g0"] = Disk{}, Disk{}
+		w.Swaps = []journal.Swap{{Original: "vol-f0", Snapshot: "snap-f"}, {Original: "vol-g0", Snapshot: "snap-g"}}
+	}
 
 	noLaunch     = answers(notAllowed("ec2:RunInstances", "instance/*"), Launch)
 	noTerminate  = answers(notAllowed("ec2:TerminateInstances", "instance/i-0"), Terminate)
@@ -55,7 +60,7 @@ func TestJudging(t *testing.T) {
 		{"two volumes are told once", []change{answers(bareDenial, Detach)}, "not-permitted", "volume/*"},
 		{"each action is told", []change{answers(bareDenial, Stop, Snapshot)}, "not-permitted not-permitted", "snapshot/*"},
 		{"snapshots are off", []change{answers(bareDenial, Snapshot), func(w *world) { w.settings.Rollout.Snapshot = false }}, "", ""},
-		{"rights that the plan does not need", []change{answers(bareDenial, Monitor, Modify, Tag)}, "", ""},
+		{"rights that the plan does not need", []change{answers(bareDenial, Monitor, Modify, Tag, Untag, Restore)}, "", ""},
 		{"monitoring", []change{answers(bareDenial, Monitor), next(func(o *guard.Object) { o.Launch.Monitoring = true })}, "not-permitted", "ec2:MonitorInstances"},
 		{"no source check", []change{answers(bareDenial, Modify), next(func(o *guard.Object) { o.Launch.NoSourceDestCheck = true })}, "not-permitted", "ec2:ModifyInstanceAttribute"},
 		{"root disk tags", []change{answers(bareDenial, Tag), rootTags}, "not-permitted", "ec2:CreateTags"},
@@ -67,6 +72,14 @@ func TestJudging(t *testing.T) {
 			"a boundary", []change{answers(denialOf("ec2:StopInstances", "instance/i-0", "because no permissions boundary allows the action"), Stop)},
 			"not-permitted", "statements of the permissions boundary",
 		},
+
+		{"a restore takes no snapshot", []change{restoring, answers(bareDenial, Snapshot)}, "", ""},
+		{"no volume from a snapshot", []change{restoring, answers(notAllowed("ec2:CreateVolume", "snapshot/snap-f"), Restore)}, "not-permitted", "snapshot/*"},
+		{"no tags on a new volume", []change{restoring, answers(notAllowed("ec2:CreateTags", "volume/*"), Restore)}, "not-permitted", `"ec2:CreateAction": "CreateVolume"`},
+		{"no untagging", []change{restoring, answers(bareDenial, Untag)}, "not-permitted", `"aws:TagKeys": "rotatord:kept"`},
+		{"rotatord tags kept volumes itself", []change{restoring, ownRole, rootTags, answers(bareDenial, Tag)}, "not-permitted not-tried?", "present volumes with rotatord:kept"},
+		{"a terminated member is restored too", []change{restoring, answers(bareDenial, Restore), func(w *world) { w.Members[0].Instance.Power = inventory.Terminated }}, "not-permitted", "CreateVolume"},
+		{"the key of a restored volume", []change{restoring, dataKeyed, keyIs("Disabled")}, "key-unusable", keyARN},
 
 		{"a read-only report", []change{report, nothing, dataKeyed}, "not-tried?", "ec2:TerminateInstances"},
 		{"a read-only run", []change{nothing}, strings.TrimSpace(strings.Repeat("not-permitted ", 7)), ""},

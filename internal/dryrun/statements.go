@@ -78,7 +78,7 @@ func (s statements) allowing(call Action, named string) string {
 		all = append(all, allow(named, "", "*"))
 	}
 	// AWS names one denial at a time, and a role that may not create is unlikely to have the right to tag.
-	if (call == Launch || call == Snapshot) && (named == action || named == "ec2:CreateTags") {
+	if (call == Launch || call == Snapshot || call == Restore) && (named == action || named == "ec2:CreateTags") {
 		all = append(all, allow("ec2:CreateTags", fmt.Sprintf(`"StringEquals": {"ec2:CreateAction": %q}`, call), "*"))
 	}
 	return strings.Join(all, ",\n")
@@ -94,10 +94,14 @@ func (s statements) forCall(call Action) []string {
 	switch instances, volumes := allow(action, named, own("instance")), allow(action, "", own("volume")); call {
 	case Launch:
 		return []string{allow(action, "", "*")} // It takes a dozen kinds of resource, some of other accounts.
-	case Snapshot:
+	case Snapshot, Restore:
 		return []string{allow(action, "", own("volume"), "arn:"+s.partition+":ec2:*::snapshot/*")}
 	case Tag:
 		return []string{volumes}
+	case Untag:
+		// A call that names no key deletes every tag, and passes ForAllValues.
+		only := fmt.Sprintf(`"ForAllValues:StringEquals": {"aws:TagKeys": %q}, "Null": {"aws:TagKeys": "false"}`, KeptTag)
+		return []string{allow(action, only, own("volume"))}
 	case Attach, Detach:
 		return []string{instances, volumes}
 	default:

@@ -10,8 +10,8 @@ import (
 )
 
 // harmlessFirst is the order of the dry runs, for an endpoint that would carry
-// them out. The first five ask a sound member for little but what it has already.
-var harmlessFirst = []Action{Start, Monitor, Modify, Tag, Attach, Snapshot, Launch, Stop, Detach, Terminate}
+// them out. The first six ask a sound member for little but what it has already.
+var harmlessFirst = []Action{Start, Monitor, Modify, Untag, Tag, Attach, Snapshot, Restore, Launch, Stop, Detach, Terminate}
 
 // sampleSize is how many members a report tries.
 const sampleSize = 10
@@ -43,6 +43,7 @@ func (f *facts) trialsOf(m *Member) (trials []*trial) {
 	if m.Next != nil && m.Image.ID != "" {
 		trials = append(trials, f.launchOf(m))
 	}
+	trials = append(trials, f.restoreOf(m)...)
 	if !m.Instance.Alive() {
 		return trials
 	}
@@ -56,7 +57,7 @@ func (f *facts) trialsOf(m *Member) (trials []*trial) {
 	for _, volume := range m.Attachments {
 		add(Call{Action: Detach, Volume: volume})
 		add(Call{Action: Attach, Volume: volume})
-		if f.settings.Rollout.Snapshot {
+		if f.settings.Rollout.Snapshot && len(f.Swaps) == 0 {
 			add(Call{Action: Snapshot, Volume: volume, Fleet: f.settings.Name, Member: m.Key, Tags: f.disks[volume.VolumeID].Tags})
 		}
 	}
@@ -77,6 +78,25 @@ func (f *facts) trialsOf(m *Member) (trials []*trial) {
 	}
 	return trials
 }
+
+// restoreOf lists what a restore would do to a member's volumes. Each stands in for
+// the one made like it too. Other findings tell of a volume that is gone.
+func (f *facts) restoreOf(m *Member) (trials []*trial) {
+	for _, swap := range f.Swaps {
+		if _, exists := f.disks[swap.Original]; !exists || !slices.Contains(inventory.VolumeIDs(m.Attachments), swap.Original) {
+			continue
+		}
+		volume := inventory.Attachment{VolumeID: swap.Original}
+		trials = append(trials,
+			&trial{member: m, Call: Call{Action: Restore, Volume: volume, SnapshotID: swap.Snapshot}},
+			&trial{member: m, Call: Call{Action: Tag, Volume: volume, Tags: map[string]string{KeptTag: "dry-run"}}},
+			&trial{member: m, Call: Call{Action: Untag, Volume: volume}})
+	}
+	return trials
+}
+
+// keeps tells the tag that rotatord sets in a restore from those that Terraform gives new disks.
+func (t *trial) keeps() bool { return t.Action == Tag && t.Tags[KeptTag] != "" }
 
 // volumeAt returns the volume that a member has at a device, or at none for its root.
 func (f *facts) volumeAt(m *Member, device string) string {
