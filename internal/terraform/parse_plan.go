@@ -184,11 +184,12 @@ func (p *plannedChange) UnmarshalJSON(src []byte) error {
 	return nil
 }
 
-var volumeID = regexp.MustCompile(`vol-[0-9a-f]{8,17}`)
+// volumeID matches an id without its dash too, as in the name of an NVMe device.
+var volumeID = regexp.MustCompile(`vol-?([0-9a-f]{8,17})`)
 
 func mentionedVolumes(values json.RawMessage) (ids []string) {
-	for _, id := range volumeID.FindAll(values, -1) {
-		ids = append(ids, string(id)) // a copy, which keeps none of the text alive
+	for _, match := range volumeID.FindAllSubmatch(values, -1) {
+		ids = append(ids, "vol-"+string(match[1]))
 	}
 	slices.Sort(ids)
 	return slices.Compact(ids)

@@ -179,9 +179,9 @@ func TestAChangeMentionsTheVolumesInItsNewValues(t *testing.T) {
 	plan, err := ParsePlan(strings.NewReader(`{"format_version":"1.2","resource_changes":[
 		{"address":"aws_iam_policy.a","mode":"managed","type":"aws_iam_policy","change":{"actions":["update"],
 			"before":{"policy":"vol-0ccccccccccccccc1"},
-			"after":{"policy":"hunter2\nvol-0bbbbbbbbbbbbbbb1 volume/vol-0bbbbbbbbbbbbbbb1 vol-data","deep":[{"id":"vol-0aaaaaa1"}]}}}]}`))
+			"after":{"policy":"hunter2\nvol-0bbbbbbbbbbbbbbb1 volume/vol-0bbbbbbbbbbbbbbb1 vol-data Store_vol0ddddddddddddddd1","deep":[{"id":"vol-0aaaaaa1"}]}}}]}`))
 	must(t, err)
-	if diff := cmp.Diff([]string{"vol-0aaaaaa1", "vol-0bbbbbbbbbbbbbbb1"}, plan.Changes[0].Mentions); diff != "" {
+	if diff := cmp.Diff([]string{"vol-0aaaaaa1", "vol-0bbbbbbbbbbbbbbb1", "vol-0ddddddddddddddd1"}, plan.Changes[0].Mentions); diff != "" {
 		t.Error(diff)
 	}
 }
