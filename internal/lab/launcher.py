@@ -6,6 +6,7 @@ sessions that the parent started (+ID) or saw end (-ID); those that are left
 are killed on the way out, and SCRATCH_DIR is removed.
 """
 
+import base64
 import contextlib
 import json
 import logging
@@ -31,6 +32,7 @@ from moto.ec2.models.amis import Ami, AmiBackend
 from moto.ec2.models.elastic_block_store import EBSBackend
 from moto.ec2.models.instances import Instance, InstanceBackend
 from moto.ec2.responses import elastic_block_store as ebs_responses
+from moto.ec2.responses import instances as instance_responses
 from moto.ec2.responses.instances import InstanceResponse
 from moto.ec2.responses.monitoring import Monitoring
 from moto.moto_server.werkzeug_app import DomainDispatcherApplication, create_backend_app
@@ -82,6 +84,12 @@ Ami.block_device_mappings = property(image_mappings)
 
 # moto's parser fills in defaults that are not EC2's, and reads Encrypted from the size.
 InstanceResponse._parse_block_device_mapping = lambda self: self._get_param("BlockDeviceMappings", [])
+
+
+@patch(instance_responses)
+def parse_user_data(original, value):
+    """moto decodes the user data of ModifyInstanceAttribute twice."""
+    return original(base64.b64encode(value) if isinstance(value, bytes) else value)
 
 
 @patch(InstanceBackend)
