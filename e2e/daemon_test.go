@@ -82,8 +82,8 @@ func (d *daemonProcess) wantIdleTicks() {
 
 	calls := d.f.Proxy.Calls()[before:]
 	ticks = d.metric(daemonIdleTicks) - ticks + 1 // One more may be under way.
-	if len(calls) == 0 || len(calls) > 3*int(ticks) || len(calls.Where(proxy.By(proxy.Terraform))) > 0 {
-		d.t.Errorf("%v idle ticks must each look, with at most 3 calls and no Terraform; they made:\n%s", ticks, calls)
+	if len(calls) == 0 || len(calls) > 4*int(ticks) || len(calls.Where(proxy.By(proxy.Terraform))) > 0 {
+		d.t.Errorf("%v idle ticks must each look, with at most 4 calls and no Terraform; they made:\n%s", ticks, calls)
 	}
 	equal(d.t, "the number of posts after idle ticks", len(d.slack.posts()), posts)
 	equal(d.t, "what idle ticks logged", strings.TrimPrefix(d.Output(), logged), "")

@@ -74,7 +74,7 @@ func TestATerminatedMemberIsDownUntilItIsBroughtBack(t *testing.T) {
 	f.terminate(f.member("b").ID)
 
 	t.Log(f.rotatord("status", "--check").wantExit(4).wantOutput("1 of 2 members down").Output)
-	f.wantRefusal("error member-down", "rotate now db --member b")
+	f.wantRefusal("error member-down", "rotate replace db --member b")
 
 	f.followStatus()
 	f.wantRotated(f.firstAMI)

@@ -84,9 +84,10 @@ func TestFormattingUserDataIsRefusedUntilFixed(t *testing.T) {
 	ami := f.publish()
 	f.wantRefusal("error user-data-formats", "mkfs.xfs -f", "line 3")
 
-	guarded, ignoring, _ := strings.Cut(f.finding(guard.UserDataFormats).Snippet, "\n\n")
+	finding := f.finding(guard.UserDataFormats)
+	guarded := finding.Snippet
 	f.edit("boot.sh.tftpl", "mkfs.xfs -f /dev/sdf", guarded)
-	f.merge("main.tf", "resource \"aws_instance\" \"db\" {\nlifecycle {\n"+ignoring+"\n}\n}")
+	f.paste(quotedCode.FindStringSubmatch(finding.Fix)[1] + " --yes").wantExit(0)
 	f.rotate("now", "--yes").wantExit(0)
 	f.wantRotated(ami)
 

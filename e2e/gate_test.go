@@ -11,7 +11,6 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
-	"github.com/rotatord/rotatord/internal/event"
 	"github.com/rotatord/rotatord/internal/journal"
 	"github.com/rotatord/rotatord/internal/lab/proxy"
 )
@@ -77,9 +76,7 @@ func TestASurgeHoldsWhenANeighbourSpoilsItsBookkeeping(t *testing.T) {
 	t.Log(run.wait().wantExit(1).wantOutput(`aws_instance.db["b"]`).Output)
 
 	f.terminate(b)
-	var end event.Event
-	lines := strings.Split(strings.TrimSpace(f.rotate("resume", "--json").wantExit(1).Stdout), "\n")
-	noError(t, json.Unmarshal([]byte(lines[len(lines)-1]), &end))
+	end := f.rotate("resume", "--json").wantExit(1).lastEvent()
 	_, advice, _ := strings.Cut(strings.Join(end.Situation, "\n"), "replaces no instance: `")
 	t.Log(end.Situation)
 	f.paste(strings.TrimSuffix(advice, "`") + " -auto-approve").wantExit(0)

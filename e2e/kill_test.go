@@ -54,14 +54,14 @@ func killCases(points []killPoint, backends ...string) []killCase {
 	return cases
 }
 
-// killAtPoint runs the rotation up to a point of member a's batch.
-func (f *fleet) killAtPoint(c killCase, point killPoint) {
+// killAtPoint runs `rotate` up to a point of member a's batch.
+func (f *fleet) killAtPoint(c killCase, point killPoint, args ...string) {
 	f.t.Helper()
 	kill := f.killAfter
 	if c.before {
 		kill = f.killBefore
 	}
-	f.t.Logf("killed at %s", kill(point.match(f.original("a"))))
+	f.t.Logf("killed at %s", kill(point.match(f.original("a")), args...))
 }
 
 // killSkipB keeps member b as a bystander, which costs no batch.

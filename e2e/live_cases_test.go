@@ -176,3 +176,28 @@ func (f *liveFleet) restoresSettingsAfterAKill() {
 	f.wantNoLeaderStopped()
 	f.wantSettled()
 }
+
+// No run has seen the fleet before, so only the state says where the member was.
+func (f *liveFleet) mendsATerminatedMember() {
+	f.underWrites(func() {
+		dead := f.followers(f.leader())[0]
+		f.terminate(f.original(dead).ID)
+		f.t.Log(f.rotate("replace", "--member", dead, "--yes").wantExit(0).Output)
+		f.wantOriginal(f.followers(dead)...)
+	})
+	f.wantRotated(f.created[0].AMI)
+}
+
+func (f *liveFleet) rollsAChangeOfType() {
+	f.changeInstances(`instance_type = "t3.large"`)
+	f.underWrites(func() {
+		first := f.leader()
+		f.wantLeaderLast(first, handedOver(f.rotate("replace", "--yes", "--json").wantExit(0)))
+	})
+
+	f.wantType("t3.large", "a", "b", "c")
+	f.wantRotated(f.created[0].AMI)
+	f.wantNothingChangedInPlace()
+	f.wantMostDown(1)
+	f.wantNoLeaderStopped()
+}

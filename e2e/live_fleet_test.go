@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"encoding/json"
 	"testing"
 
 	"github.com/rotatord/rotatord/internal/lab/boot"
@@ -88,14 +87,4 @@ func (f *liveFleet) underOneLeader(look func()) string {
 	}
 	f.t.Fatal("the lead keeps moving")
 	return ""
-}
-
-// onlyFleet decodes a command's report, which is a list of fleets.
-func onlyFleet[T any](o outcome) T {
-	o.t.Helper()
-	var fleets []T
-	if noError(o.t, json.Unmarshal([]byte(o.Stdout), &fleets)); len(fleets) != 1 {
-		o.t.Fatalf("%s reported on %d fleets, want 1", o.name, len(fleets))
-	}
-	return fleets[0]
 }

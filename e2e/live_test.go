@@ -26,6 +26,11 @@ func TestLiveEtcd(t *testing.T) { etcd.test(t) }
 
 func TestLiveReplaceEtcd(t *testing.T) { newLiveFleet(t, etcd, "replace").rotatesWhole() }
 
+func TestLiveDayTwoEtcd(t *testing.T) {
+	f := newLiveFleet(t, etcd, "surge")
+	_ = f.runCase("terminated", (*liveFleet).mendsATerminatedMember) && f.runCase("instance_type", (*liveFleet).rollsAChangeOfType)
+}
+
 func TestLivePatroni(t *testing.T) {
 	liveService{open: live.ServiceOf(patronitest.Open), handsOver: true}.test(t)
 }

@@ -1,12 +1,14 @@
 package e2e
 
 import (
+	"encoding/json"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/rotatord/rotatord/internal/event"
 	"github.com/rotatord/rotatord/internal/lab"
 	"github.com/rotatord/rotatord/internal/lab/proxy"
 )
@@ -75,22 +77,25 @@ func (f *fleet) rotatord(args ...string) outcome {
 	return f.run("rotatord", args...)
 }
 
-// killAfter runs `rotate now --yes` until a matching call has taken effect, and
-// kills it and its Terraform before they hear the answer.
-func (f *fleet) killAfter(match proxy.Match) proxy.Call {
+// killAfter runs `rotate` until a matching call has taken effect, and kills it and its
+// Terraform before they hear the answer. Without arguments it is `rotate now --yes`.
+func (f *fleet) killAfter(match proxy.Match, args ...string) proxy.Call {
 	f.t.Helper()
-	return f.killAt(f.Proxy.HoldAfter(f.t.Context(), match))
+	return f.killAt(f.Proxy.HoldAfter(f.t.Context(), match), args)
 }
 
 // killBefore is killAfter, but the call never takes effect.
-func (f *fleet) killBefore(match proxy.Match) proxy.Call {
+func (f *fleet) killBefore(match proxy.Match, args ...string) proxy.Call {
 	f.t.Helper()
-	return f.killAt(f.Proxy.HoldBefore(f.t.Context(), match))
+	return f.killAt(f.Proxy.HoldBefore(f.t.Context(), match), args)
 }
 
-func (f *fleet) killAt(hold *proxy.Hold) proxy.Call {
+func (f *fleet) killAt(hold *proxy.Hold, args []string) proxy.Call {
 	f.t.Helper()
-	p := f.start("rotate", "now", "--yes")
+	if len(args) == 0 {
+		args = []string{"now", "--yes"}
+	}
+	p := f.start("rotate", args...)
 	call := p.reach(hold)
 	p.Kill()
 	hold.Drop()
@@ -159,4 +164,22 @@ func (o outcome) wantOutput(texts ...string) outcome {
 		}
 	}
 	return o
+}
+
+// onlyFleet decodes a command's report, which is a list of fleets.
+func onlyFleet[T any](o outcome) T {
+	o.t.Helper()
+	var fleets []T
+	if noError(o.t, json.Unmarshal([]byte(o.Stdout), &fleets)); len(fleets) != 1 {
+		o.t.Fatalf("%s reported on %d fleets, want 1", o.name, len(fleets))
+	}
+	return fleets[0]
+}
+
+// lastEvent decodes how a run with --json has ended.
+func (o outcome) lastEvent() (end event.Event) {
+	o.t.Helper()
+	lines := strings.Split(strings.TrimSpace(o.Stdout), "\n")
+	noError(o.t, json.Unmarshal([]byte(lines[len(lines)-1]), &end))
+	return end
 }

@@ -58,13 +58,17 @@ func TestSurgeMovesTrafficAndVolumesInOrder(t *testing.T) {
 // The cloud answers at once, so each wait is a single look.
 func surgeWantQuickCutover(t *testing.T, calls proxy.Calls) {
 	t.Helper()
+	got := calls.Actions()
+	if len(got) > 4 {
+		slices.Sort(got[2:4]) // they are made side by side
+	}
 	want := []string{
 		"StopInstances", "DescribeInstances",
-		"DescribeSnapshots", "CreateSnapshot",
+		"DescribeSnapshots", "DescribeVolumes", "CreateSnapshot",
 		"DescribeVolumes", "DetachVolume", "DescribeVolumes",
 		"DescribeVolumes", "AttachVolume",
 	}
-	if !slices.Equal(calls.Actions(), want) || len(calls.Where(proxy.By(proxy.Rotatord))) != len(calls) {
+	if !slices.Equal(got, want) || len(calls.Where(proxy.By(proxy.Rotatord))) != len(calls) {
 		t.Errorf("from stop to attach, want only rotatord's %v, got:\n%s", want, calls)
 	}
 }

@@ -168,6 +168,13 @@ func (t initialised) Forget(ctx context.Context, addresses []string) error {
 	return t.Terraform.Forget(ctx, addresses)
 }
 
+func (t initialised) Import(ctx context.Context, address, id string) error {
+	if err := t.checkout.settle(ctx); err != nil {
+		return err
+	}
+	return t.Terraform.Import(ctx, address, id)
+}
+
 func (t initialised) Unlock(ctx context.Context, id string) error {
 	if err := t.checkout.settle(ctx); err != nil {
 		return err

@@ -81,7 +81,7 @@ func (i *Inspector) gather(ctx context.Context, in port.Inspection) (*facts, err
 
 // dryRun describes what a run would ask of AWS.
 func (f *facts) dryRun() dryrun.Request {
-	req := dryrun.Request{Account: f.account, Report: f.Report}
+	req := dryrun.Request{Account: f.account, Report: f.Report, Swaps: f.Swaps}
 	ownCredentials := memo(f.hasOwnCredentials)
 	for _, m := range f.members {
 		tried := dryrun.Member{Member: m.Member, OwnCredentials: ownCredentials(m.Provider)}

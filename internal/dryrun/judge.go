@@ -130,7 +130,7 @@ func (f *facts) denied(t *trial, statements statements) guard.Finding {
 
 // onlyTerraform reports whether rotatord itself never takes an action. It does attach, in an undo.
 func (f *facts) onlyTerraform(action Action) bool {
-	return slices.Contains([]Action{Launch, Monitor, Modify, Tag}, action) || action == Terminate && f.settings.Rollout.Strategy != config.Surge
+	return slices.Contains([]Action{Launch, Monitor, Modify, Tag}, action) || action == Terminate && (f.settings.Rollout.Strategy != config.Surge || len(f.Swaps) > 0)
 }
 
 // doubts returns the unknown arguments that may be why a launch was denied.

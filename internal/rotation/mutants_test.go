@@ -52,8 +52,8 @@ var mutants = []struct{ name, file, was, is, caught string }{
 	{"a full disk leaves members out", "decide/next.go", "&& rescues(s) {", "&& false {", "a full disk left"},
 	{"a request is overwritten", "decide/pending.go", "if now.Serial != s.Found.Serial {", "if false {", "a pause was erased"},
 
-	{"no shield for the members that wait", "decide/outdated.go", "shields(guard.Addresses(left))...", "shields(nil)...", "does not come to rest"},
-	{"a surge's dependents pull in the members that wait", "decide/plans.go", "shields(heldBack(r, o.Fleet))...", "shields(nil)...", "does not come to rest"},
+	{"no shield for the members that wait", "decide/outdated.go", "order.targeting(own, held)", "order.targeting(own, nil)", "does not come to rest"},
+	{"a surge's dependents pull in the members that wait", "decide/plans.go", "targeting(r.Batch.Changes, heldBack(r, o.Fleet))", "targeting(r.Batch.Changes, nil)", "does not come to rest"},
 	{"a change of code blames the image", "decide/failure.go", ` && r.Target != "" && blames`, " && blames", "promise 8"},
 	{"a dead member comes back on the variable's AMI", "decide/replacement.go", "cmp.Or(m.Instance.AMI, lastAMI(a.s, m.Key), ", "cmp.Or(", "and has ended on"},
 	{"an original passes for down without the restored volumes", "decide/restore.go", `(in.ID == "" || in.ID != m.Original)`, "true", "promise 4"},

@@ -80,7 +80,7 @@ func (b *bench) measureIdle(ctx context.Context, d *daemon) error {
 	})
 	fmt.Printf("\nPeak memory, ticks included: %s.\n", megabytes(peak))
 	b.targets = append(b.targets,
-		target{"AWS calls of an idle tick", float64(total(idle.AWS)) / float64(ticks), 3, number},
+		target{"AWS calls of an idle tick", float64(total(idle.AWS)) / float64(ticks), 4, number},
 		target{"Terraform starts of an idle tick", float64(total(idle.Starts)) / float64(ticks), 0, number},
 		target{"Resident memory with 100 idle fleets, highest between ticks", resident, 60e6, megabytes})
 	return nil

@@ -56,19 +56,31 @@ func (order Order) Narrowed(v guard.Verdict) Order {
 		_, member := order.Scope.Patterns.Key(c.Address)
 		return member
 	})
+	held := guard.Addresses(left)
 	// A dependent of a member that is left out mostly drops out of the plan by itself. It
 	// fails instead if that member has no instance, or is in its replace_triggered_by.
 	theirs := slice.Index(left, func(c guard.Change) string { return indexOf(c.Address) })
 	var volumes []string
 	for _, e := range order.Scope.Batch {
-		delete(theirs, indexOf(e.Address))
-		volumes = append(volumes, inventory.VolumeIDs(e.Volumes)...)
+		if volumes = append(volumes, inventory.VolumeIDs(e.Volumes)...); !slices.Contains(held, e.Address) {
+			delete(theirs, indexOf(e.Address))
+		}
 	}
 	own := slice.Filter(v.Own, func(c guard.Change) bool {
 		member, found := theirs[indexOf(c.Address)]
 		return !found || !c.Triggered && member.Action != guard.Create || slices.Contains(volumes, c.After.VolumeID)
 	})
-	order.Targets = append(guard.Addresses(own), shields(guard.Addresses(left))...)
+	return order.targeting(own, held)
+}
+
+// targeting returns the order for a plan of some changes that reaches none of the held instances.
+func (order Order) targeting(changes []guard.Change, held []string) Order {
+	order.Targets = guard.Addresses(changes)
+	if len(held) > 0 { // a shield would keep the batch's own instances out too
+		batch := slice.Map(order.Scope.Batch, func(e guard.Expected) string { return e.Address })
+		batch = slice.Filter(batch, func(address string) bool { return !slices.Contains(held, address) })
+		order.Targets = slice.Distinct(slices.Concat(order.Targets, batch, shields(held)))
+	}
 	return order
 }
 

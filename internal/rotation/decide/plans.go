@@ -97,8 +97,7 @@ func LaunchOrder(f config.Fleet, r *journal.Rotation, o Observed) Order {
 
 // ReconcileOrder is for the plan that records a surge's attachments and updates its dependents.
 func ReconcileOrder(f config.Fleet, r *journal.Rotation, o Observed) Order {
-	order := BatchOrder(f, r, o)
-	order.Targets = append(guard.Addresses(r.Batch.Changes), shields(heldBack(r, o.Fleet))...)
+	order := BatchOrder(f, r, o).targeting(r.Batch.Changes, heldBack(r, o.Fleet))
 	// The member was created, not replaced, so its triggers have not fired.
 	order.Replace = guard.Addresses(slice.Filter(r.Batch.Changes, func(c guard.Change) bool { return c.Triggered }))
 	for i := range order.Scope.Batch {
