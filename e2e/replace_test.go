@@ -73,7 +73,7 @@ func TestAChangeOfTypeIsRefusedAndThenRolledOutAsAdvised(t *testing.T) {
 	advice := f.finding(guard.PendingTouchesFleet).Snippet
 	equal(t, "the advice", advice, "rotate replace db")
 
-	const exposed = "would stop b for the change of instance_type"
+	const exposed = "a plain `terraform apply` would stop b,"
 	t.Log(f.paste(advice+" --yes --batches 1").wantExit(4).wantOutput("would stop a, b at once", exposed).Output)
 	f.wantType("t3.large", "a")
 	f.wantOriginal("b")
@@ -207,7 +207,7 @@ func TestTheDaemonTellsOfARetiringHostOnceAndReplacesItsMember(t *testing.T) {
 	const series = `rotatord_scheduled_event_timestamp_seconds{code="instance-retirement",fleet="db",member="b"}`
 	d.untilMetric(series, float64(date.Unix()))
 	d.untilIdleTicks(3)
-	t.Log(d.operator("status").wait().wantExit(0).wantOutput("instance-retirement", "rotate replace db --member b").Output)
+	t.Log(d.operator("status").wait().wantExit(0).wantOutput("b: instance-retirement from").Output)
 	equal(t, "the number of posts", told("EC2 has scheduled instance-retirement for member b"), 1)
 	f.wantOriginal("a", "b")
 

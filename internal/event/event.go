@@ -16,7 +16,7 @@ const (
 	// NewImage: discovery found a Target that the variables do not have yet.
 	NewImage Kind = "new-image"
 	// Started and Resumed: Members lists all that the rotation has yet to move.
-	// Message is set if it only puts them back in service.
+	// Message is set if it only puts them back in service, and Situation if a plain apply would do harm meanwhile.
 	Started Kind = "started"
 	Resumed Kind = "resumed"
 	// StepStarted and StepDone: Step, and Batch with its Members if the step

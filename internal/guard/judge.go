@@ -75,7 +75,7 @@ func Batch(s Scope, plan Plan) Verdict {
 		switch {
 		case own:
 			v.Own = append(v.Own, c)
-		case roles.of(c) == heldMember:
+		case roles.of(c) == heldMember, s.Held[c.Address]:
 			v.Held = append(v.Held, c)
 		default:
 			v.Pending = append(v.Pending, c)

@@ -67,6 +67,19 @@ func TestMembersThatAreDownWaitForNoGateAndNoWindow(t *testing.T) {
 	equal(t, "launches", len(s.instances), 6)
 }
 
+func TestOneRunBringsADeadMemberBackAndGoesOnToTheRest(t *testing.T) {
+	eachStrategy(t, func(t *testing.T, strategy config.Strategy) {
+		s := newStage(t, strategy, onDayTwo, func(s *scenario) { s.forcesNew = true })
+		s.code = newCode
+		s.harm("b", s.vanish)
+		e := s.expect(replaceAll, journal.Finished)
+		equal(t, "the order", slice.Map(e.Members, func(m journal.Rotated) string { return m.Key }), []string{"b", "a", "c"})
+		equal(t, "whether a run that shows no preview warns", s.warnedOf("would stop a, c at once"), true)
+		s.wantTypes("large. large. large.")
+		s.wantAtRest()
+	})
+}
+
 func TestADeadMemberWhoseImageIsGoneIsToldTheOtherWay(t *testing.T) {
 	s := newStage(t, config.Replace, onDayTwo, func(s *scenario) { s.form, s.members[0].ami = ignoreOnly, "ami-older" })
 	s.expect(tick, journal.UpToDate)
@@ -90,14 +103,14 @@ func TestAChangeOfCodeIsRolledOutInBatches(t *testing.T) {
 			s := newStage(t, strategy, onDayTwo, func(s *scenario) { s.forcesNew, s.pending, s.rollout.Approval = forcesNew, true, config.ApproveStart })
 			s.code = newCode
 			p, _ := s.previewOf(rotation.Request{Verb: rotation.Replace, Batches: new(1)}, journal.NeedsApproval)
-			equal(t, "what the person was told", p.Cautions, []string{"No pin can hold a change of code back. Until every member has it, " +
-				"a plain `terraform apply` would stop a, b, c at once for the change of instance_type, with no gate and no health check. Tell your colleagues."})
+			equal(t, "what the person was told", p.Cautions, []string{"No pin can hold the change of instance_type back. Until every member has it, " +
+				"a plain `terraform apply` would stop a, b, c at once, with no gate and no health check. Tell your colleagues."})
 			equal(t, "what is somebody else's", guard.Addresses(p.Pending), []string{unrelated})
 			equal(t, "why a goes", p.Batches[0][0].Reason, journal.ForCode)
 
 			s.expect(resume, journal.Limited, "would stop b, c at once")
 			s.wantTypes("large. . .")
-			next := s.wantStatus("rotate resume db", "a plain `terraform apply` would stop b, c at once for the change of instance_type, with no gate and no health check")
+			next := s.wantStatus("rotate resume db", "unless the change of instance_type is reverted, a plain `terraform apply` would stop b, c at once, with no gate and no health check")
 			s.expect(next, journal.Finished)
 			s.wantTypes("large. large. large.")
 			s.wantAMIs("old old old")
@@ -193,7 +206,8 @@ func TestNoReplacementStopsAMemberThatTheFleetCannotSpare(t *testing.T) {
 	equal(t, "who the preview says is out", p.Out[0].Key, "c")
 
 	// Among all members, it is the sick one that goes first.
-	equal(t, "the first", s.expect(replaceAll, journal.Finished).Members[0].Key, "c")
+	p, e := s.previewOf(replaceAll, journal.Finished)
+	equal(t, "the first, in the preview and in the run", p.Batches[0][0].Key+e.Members[0].Key, "cc")
 }
 
 func (s stage) schedule(key, code string, in time.Duration) {

@@ -110,7 +110,7 @@ func moveBack(m inventory.Member, o Observed) journal.Move {
 		move.OriginalIP, move.Node.Addresses = recorded.PrivateIP, []string{recorded.PrivateIP} // as its cluster may still know it
 	}
 	if m.Instance.ID != "" && isDown(m) {
-		move.Stopped = o.Now
+		move.Out, move.Stopped = o.Now, o.Now
 	}
 	move.ToAMI = move.FromAMI
 	return move
@@ -176,12 +176,14 @@ func refuseStrays(s State, o Observed, b *journal.Batch) error {
 
 // Dependents stands in for the rehearsal that a mend never had, from its plan
 // and one that replaces every member. A resource is a dependent if the latter
-// changes any of its instances, or if it waits for a value that only a launch can give.
+// changes any of its instances, or if one of them waits for a value that only a
+// launch can give, as where pending code replaces the other members already.
 func Dependents(plan, all guard.Plan) (f Foreseen) {
-	added := guard.NewSet(plan.Changes).Added(all)
-	dependent := slice.Set(slice.Map(added, func(c guard.Change) string { return inventory.Resource(c.Address) }))
+	waiting := slice.Filter(plan.Changes, func(c guard.Change) bool { return c.Action != guard.Create && len(c.Unknown) > 0 && guard.Harmless(c) })
+	dependent := slice.Set(slice.Map(guard.NewSet(plan.Changes).Added(all), func(c guard.Change) string { return inventory.Resource(c.Address) }))
+	awaits := slice.Set(slice.Map(waiting, func(c guard.Change) string { return inventory.Resource(c.Address) }))
 	for _, c := range plan.Changes {
-		if dependent[inventory.Resource(c.Address)] || c.Action != guard.Create && len(c.Unknown) > 0 && guard.Harmless(c) {
+		if resource := inventory.Resource(c.Address); dependent[resource] || awaits[resource] && len(c.Unknown) > 0 && guard.Harmless(c) {
 			f.Rehearsed = append(f.Rehearsed, c)
 		} else {
 			f.Baseline = append(f.Baseline, c)

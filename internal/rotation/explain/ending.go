@@ -51,8 +51,9 @@ func (r Run) EndedEvent(situation []string) event.Event {
 	if r.Opened && !r.Closed {
 		open = r.Record
 	}
-	// A fleet that waits with no rotation open has nothing to resume.
-	if e.Next == "" && (end.Outcome != journal.AwaitsPerson || open != nil) {
+	// A fleet that waits with no rotation open has nothing to resume, and no second try mends a set.
+	unusable := slices.ContainsFunc(e.Findings, func(f guard.Finding) bool { return f.Name == guard.SnapshotsUnusable })
+	if e.Next == "" && !unusable && (end.Outcome != journal.AwaitsPerson || open != nil) {
 		e.Next = nextCommand(r.Fleet.Name, end.Outcome, req, open)
 	}
 	if end.Outcome == journal.OutsideWindow {

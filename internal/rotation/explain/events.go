@@ -72,6 +72,7 @@ func (r Run) Announcement() event.Event {
 		kind = event.Resumed
 	}
 	e := r.Event(kind)
+	e.Situation = r.exposed() // colleagues read it in Slack
 	if e.Members = r.toCome(); r.Mending() {
 		e.Members, e.Message = r.inFlight(), "it puts members back in service, and moves none to a new image"
 	}

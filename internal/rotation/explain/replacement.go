@@ -37,8 +37,8 @@ func changeOf(members []journal.Outdated) string {
 // exposure says what a plain apply would do to some members.
 func exposure(members []journal.Outdated) string {
 	restarts := slices.ContainsFunc(members, func(m journal.Outdated) bool { return m.Restarts })
-	return fmt.Sprintf("a plain `terraform apply` would %s %s%s for %s, with no gate and no health check",
-		cmp.Or(plain.When(restarts, "stop"), "update"), plain.List(keysOf(members)), plain.When(len(members) > 1, " at once"), changeOf(members))
+	return fmt.Sprintf("a plain `terraform apply` would %s %s%s, with no gate and no health check",
+		cmp.Or(plain.When(restarts, "stop"), "update"), plain.List(keysOf(members)), plain.When(len(members) > 1, " at once"))
 }
 
 // turnsBack reports whether a replacement or a restore is undoing its batch.
@@ -50,7 +50,7 @@ func (r Run) turnsBack() bool {
 // cautions returns what a person has to know before saying yes.
 func (r Run) cautions() (all []string) {
 	if outdated := r.outdated(); len(outdated) > 0 {
-		all = append(all, "No pin can hold a change of code back. Until every member has it, "+exposure(outdated)+". Tell your colleagues.")
+		all = append(all, fmt.Sprintf("No pin can hold %s back. Until every member has it, %s. Tell your colleagues.", changeOf(outdated), exposure(outdated)))
 	}
 	switch restore := r.Record.Restore; {
 	case restore == nil:
@@ -66,7 +66,8 @@ func (r Run) cautions() (all []string) {
 // exposed says what a plain apply would do while the rotation is open.
 func (r Run) exposed() (all []string) {
 	if outdated := r.outdated(); len(outdated) > 0 {
-		all = append(all, exposure(outdated))
+		// Only the last preflight has planned it.
+		all = append(all, fmt.Sprintf("unless %s is reverted, %s", changeOf(outdated), exposure(outdated)))
 	}
 	if b := r.Batch(); b != nil && len(decide.Swaps(b)) > 0 && !decide.Swapped(b, r.Seen.Fleet) {
 		all = append(all, fmt.Sprintf("the state and %s differ over its volumes until the restore ends, so run no plain `terraform apply`", plain.List(decide.BatchKeys(b))))

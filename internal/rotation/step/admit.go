@@ -82,6 +82,11 @@ func confirm(ctx context.Context, t *turn, p decide.Preview) error {
 	if p.Out = out.Out(); req.Confirm != nil && !req.Confirm(p) {
 		return fault{decide.Declined, errors.New("declined")}
 	}
+	if req.Confirm == nil && !t.s.Opened { // nobody is shown the preview
+		for _, caution := range p.Cautions {
+			t.warn(caution)
+		}
+	}
 	if t.learn(decide.Confirmed{}); len(out) > 0 {
 		t.warn("--ignore-health: members are stopped although these are out of service: " + out.String())
 	}

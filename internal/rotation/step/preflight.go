@@ -59,6 +59,11 @@ func foresee(ctx context.Context, t *turn) (forecast, error) {
 		if err := findLast(ctx, t); err != nil {
 			return forecast{}, err
 		}
+		if t.s.Record.Purpose == journal.ToReplace { // so that the preview has the sick ones first
+			if err := orderMembers(ctx, t); err != nil {
+				return forecast{}, err
+			}
+		}
 	}
 	return foreseeFor(ctx, t, slices.Concat(decide.Partition(t.Fleet, t.s, t.seen)...))
 }

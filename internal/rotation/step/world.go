@@ -124,7 +124,7 @@ func take(ctx context.Context, t *turn) error {
 		return needsPerson(fmt.Errorf("unknown step %q", t.Step))
 	}
 	if t.NeedsIntent() {
-		t.seen.Health = nil
+		t.seen.Health, t.seen.Plain = nil, nil
 		if err := intend(ctx, t); err != nil {
 			return err
 		}
