@@ -142,6 +142,38 @@ func TestWhatIsNewerThanTheRehearsalIsPending(t *testing.T) {
 	wantFindings(t, Batch(s, batch(swapped)).Findings, PendingTouchesFleet)
 }
 
+func TestAHeldMemberWaitsAndNoTargetedPlanMayReachIt(t *testing.T) {
+	s := scope(t, "aws_instance.db")
+	s.Held = map[string]bool{instance("1").Address: true}
+	theirs := []Change{instance("1"), attachment("1")}
+	v := Batch(s, batch(theirs...))
+	wantFindings(t, v.Findings, "")
+	if got, want := Addresses(v.Held), Addresses(theirs); !slices.Equal(got, want) || len(v.Pending) > 0 {
+		t.Errorf("held: %v, want %v; pending: %v", got, want, Addresses(v.Pending))
+	}
+	wantFindings(t, Targeted(s, batch()), "")
+	for _, c := range theirs {
+		wantFindings(t, Targeted(s, batch(c)), PendingNotSeparable)
+	}
+}
+
+func TestASwapAdmitsOnlyItsOwnVolumeOnANewInstance(t *testing.T) {
+	s := scope(t)
+	s.Swaps, s.Batch[0].Volumes = map[string]string{"vol-0": "vol-restored"}, []inventory.Attachment{{VolumeID: "vol-restored"}}
+	swapped := attachment("0").with(func(c *Change) { c.After.VolumeID = "vol-restored" })
+	follows := func(c Change) Change { return c.with(func(c *Change) { c.Mentions = []string{"vol-restored"} }) }
+
+	v := Batch(s, batch(swapped, follows(other("aws_ssm_parameter.disk", Update, "value")), bucket))
+	wantFindings(t, v.Findings, "")
+	if got, want := Addresses(v.Pending), []string{bucket.Address}; !slices.Equal(got, want) {
+		t.Errorf("pending: %v, want %v", got, want)
+	}
+	wantFindings(t, Batch(s, batch(swapped, follows(other("terraform_data.format[0]", Replace)))).Findings, DependentReplaced)
+	wantFindings(t, Batch(s, batch(swapped.with(func(c *Change) { c.After.InstanceID = "i-0" }))).Findings, AttachmentChanged+" "+AttachmentNotRestored)
+	wantFindings(t, Batch(s, batch(swapped.with(func(c *Change) { c.After.Device = "/dev/sdg" }))).Findings, AttachmentChanged)
+	wantFindings(t, Batch(s, batch(swapped.with(func(c *Change) { c.After.VolumeID = "vol-1" }))).Findings, AttachmentChanged+" "+AttachmentNotRestored)
+}
+
 func TestABatchThatIsDownIsJudgedByItsTargetedPlan(t *testing.T) {
 	s := scope(t, "aws_instance.db", "aws_ebs_volume.data")
 	s.Underway = true

@@ -131,7 +131,7 @@ func TestTornDocumentsAreNamedAndKeptAside(t *testing.T) {
 
 func TestANewerFormatIsRefusedAndNeverOverwritten(t *testing.T) {
 	onEveryBackend(t, func(t *testing.T, open func() *journal.Store) {
-		const future = `{"revision":17,"format":2,"body":"?"}`
+		const future = `{"revision":17,"format":99,"body":"?"}`
 		store, ctx := open(), t.Context()
 		b, f := store.Backend(), store.Fleet("db")
 		for _, name := range documentNames {
@@ -143,7 +143,7 @@ func TestANewerFormatIsRefusedAndNeverOverwritten(t *testing.T) {
 		} {
 			name := "fleets/db/" + documentNames[i%len(documentNames)]
 			newer, _ := errors.AsType[*journal.NewerError](err)
-			same(t, newer, &journal.NewerError{Path: b.Path(name), Format: 2})
+			same(t, newer, &journal.NewerError{Path: b.Path(name), Format: 99})
 			same(t, raw(t, b, name), future)
 		}
 	})

@@ -10,8 +10,8 @@ import (
 	"fmt"
 )
 
-// Format is the version of the documents that this release reads and writes.
-const Format = 1
+// Format is the newest version of the documents that this release knows.
+const Format = 2
 
 // writeAttempts bounds how often a write starts over because another came first.
 const writeAttempts = 10
@@ -29,6 +29,8 @@ type envelope struct {
 type document[T any] struct {
 	backend Backend
 	name    string
+	// beyondFirst tells the values that readers of the first format would get wrong.
+	beyondFirst func(T) bool
 }
 
 // snapshot is a document as one read found it.
@@ -55,7 +57,11 @@ func (d document[T]) read(ctx context.Context) (snapshot[T], error) {
 
 // write replaces the given version of the document.
 func (d document[T]) write(ctx context.Context, value T, replaces Version) error {
-	content, err := encode(value)
+	format := 1
+	if d.beyondFirst != nil && d.beyondFirst(value) {
+		format = Format
+	}
+	content, err := encode(value, format)
 	if err == nil {
 		err = put(ctx, d.backend, d.name, content, replaces)
 	}
@@ -115,12 +121,12 @@ func put(ctx context.Context, b Backend, name string, content []byte, replaces V
 	return err
 }
 
-func encode[T any](value T) ([]byte, error) {
+func encode[T any](value T, format int) ([]byte, error) {
 	data, err := json.Marshal(value)
 	if err != nil {
 		return nil, err
 	}
-	content, err := json.MarshalIndent(envelope{Format: Format, Revision: rand.Text(), Data: data}, "", "  ")
+	content, err := json.MarshalIndent(envelope{Format: format, Revision: rand.Text(), Data: data}, "", "  ")
 	return append(content, '\n'), err
 }
 

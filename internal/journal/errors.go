@@ -22,7 +22,7 @@ type NewerError struct {
 }
 
 func (e *NewerError) Error() string {
-	return fmt.Sprintf("%s has format %d, and this rotatord knows only format %d; it was left as it is: upgrade rotatord on this host",
+	return fmt.Sprintf("%s has format %d, and this rotatord knows none beyond %d; it was left as it is: upgrade rotatord on this host",
 		e.Path, e.Format, Format)
 }
 

@@ -22,23 +22,25 @@ type Fleet struct {
 }
 
 func (f *Fleet) rotation() document[*Rotation] {
-	return document[*Rotation]{f.backend, f.folder + "/rotation.json"}
+	// The first release would take a rotation without a target for one to an empty AMI.
+	targetless := func(r *Rotation) bool { return r != nil && r.Purpose != ToImage }
+	return document[*Rotation]{backend: f.backend, name: f.folder + "/rotation.json", beyondFirst: targetless}
 }
 
 func (f *Fleet) history() document[[]Entry] {
-	return document[[]Entry]{f.backend, f.folder + "/history.json"}
+	return document[[]Entry]{backend: f.backend, name: f.folder + "/history.json"}
 }
 
 func (f *Fleet) rejected() document[[]Rejection] {
-	return document[[]Rejection]{f.backend, f.folder + "/rejected.json"}
+	return document[[]Rejection]{backend: f.backend, name: f.folder + "/rejected.json"}
 }
 
 func (f *Fleet) pending() document[PendingRequest] {
-	return document[PendingRequest]{f.backend, f.folder + "/wish.json"}
+	return document[PendingRequest]{backend: f.backend, name: f.folder + "/wish.json"}
 }
 
 func (f *Fleet) lastSeen() document[LastSeen] {
-	return document[LastSeen]{f.backend, f.folder + "/note.json"}
+	return document[LastSeen]{backend: f.backend, name: f.folder + "/note.json"}
 }
 
 // Load returns the open rotation, or nil. A damaged one gives ErrTorn.
@@ -108,7 +110,7 @@ func (f *Fleet) SetLastSeen(ctx context.Context, n LastSeen) error { return f.la
 func lookUp[T any](ctx context.Context, d document[T], former *dir) (T, error) {
 	found, err := d.read(ctx)
 	if err == nil && found.version == "" && former != nil {
-		found, err = document[T]{former, d.name}.read(ctx)
+		found, err = document[T]{backend: former, name: d.name}.read(ctx)
 	}
 	return found.value, err
 }

@@ -74,6 +74,17 @@ func TestFormat1LosesNothing(t *testing.T) {
 	}
 }
 
+func TestOnlyARotationWithoutATargetIsKeptFromTheFirstRelease(t *testing.T) {
+	store := must(journal.OpenDir(t.TempDir()))
+	for purpose, want := range map[journal.Purpose]string{journal.ToImage: "1", journal.ToReplace: "2", journal.ToRestore: "2"} {
+		ok(t, store.Fleet("db").Save(t.Context(), &journal.Rotation{Purpose: purpose}))
+		got := map[string]string{}
+		flatten(got, "", []byte(raw(t, store.Backend(), "fleets/db/rotation.json")))
+		same(t, got["/format"], want)
+		same(t, must(store.Fleet("db").Load(t.Context())).Purpose, purpose)
+	}
+}
+
 // flatten lists the scalars of a JSON value by their path.
 func flatten(into map[string]string, path string, value json.RawMessage) {
 	var (

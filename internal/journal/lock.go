@@ -71,7 +71,7 @@ func (s *Store) Lock(ctx context.Context, stateKey, holder string, waiting ...Wa
 	ctx, end := context.WithCancelCause(ctx)
 	surrender := func() error { return nil }
 	if s.Shared() {
-		t := newSharedLease(document[claim]{s.backend, name + ".json"}, stateKey, holder, s.period)
+		t := newSharedLease(document[claim]{backend: s.backend, name: name + ".json"}, stateKey, holder, s.period)
 		since, err := t.acquire(ctx, waiting)
 		if err != nil {
 			end(nil)

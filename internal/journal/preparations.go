@@ -23,7 +23,7 @@ type OpenHook struct {
 }
 
 func (f *Fleet) preparations() document[Preparations] {
-	return document[Preparations]{f.backend, f.folder + "/preparations.json"}
+	return document[Preparations]{backend: f.backend, name: f.folder + "/preparations.json"}
 }
 
 // Preparations returns what is still to be taken back. A damaged document gives ErrTorn.

@@ -69,8 +69,8 @@ func (s stage) restore(from *journal.Fleet) {
 	s.lock = "" // its id counts the simulation's commands, which the releases need not share
 }
 
-func TestAJournalWithAnUnknownStepOrStrategyIsLeftAlone(t *testing.T) {
-	for was, is := range map[string]string{`"doing":"release"`: `"doing":"teleport"`, `"strategy":"replace"`: `"strategy":"teleport"`} {
+func TestAJournalWithAnUnknownStepStrategyOrPurposeIsLeftAlone(t *testing.T) {
+	for was, is := range map[string]string{`"doing":"release"`: `"doing":"teleport"`, `"strategy":"replace"`: `"strategy":"teleport"`, `"target":`: `"purpose":"teleport","target":`} {
 		s := newStage(t, config.Replace)
 		s.once("stop", func() { s.die(errKilled) })
 		s.expect(now, journal.Interrupted)
