@@ -101,6 +101,26 @@ func TestGitReviewRotatesOnlyAfterTheMerge(t *testing.T) {
 	equal(t, "the number of launches", len(f.calls().Where(proxy.Action("RunInstances"))), 1)
 }
 
+// The raised variable shows in no plan, and would give a its next instance on another AMI.
+func TestGitBringsAReplacementItsCodeAndGetsItsPins(t *testing.T) {
+	f := newFleet(t, spec{Members: "a", NoDNS: true, IgnoreAMI: true, S3Backend: true})
+	f.configure(gitBlock)
+	origin := f.gitShare()
+	host := f.gitClone("host")
+	f.changeInstances(`instance_type = "t3.large"`)
+	f.merge("terraform.tfvars", fmt.Sprintf("db_ami_new = %q", f.publish()))
+	theirs := f.gitPush("Take larger instances")
+
+	t.Log(host.rotate("replace", "--yes").wantExit(0).Output)
+
+	equal(t, "the commit before rotatord's", origin.git("rev-parse", "main~1"), theirs)
+	origin.gitWantCommit("main", "Pin the members of db to the AMIs that they run", "a pinned to "+f.firstAMI)
+	f.git("pull", "origin", "main")
+	f.wantType("t3.large", "a")
+	f.wantAMI(f.firstAMI, "a")
+	f.wantEmptyPlan()
+}
+
 // git runs a command that must succeed, and returns its output without the last line end.
 func (f *fleet) git(args ...string) string {
 	f.t.Helper()
