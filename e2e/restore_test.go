@@ -148,6 +148,13 @@ func TestARestoreThatCouldNotEndWellIsRefused(t *testing.T) {
 	refused("error " + guard.VolumeFixed)
 	f.write("main.tf", code)
 
+	// A plan copes with this, and an import does not.
+	f.write("new.tf", "resource \"terraform_data\" \"one\" { for_each = toset([\"x\"]) }\nresource \"aws_eip\" \"each\" { count = 0 * length(terraform_data.one) }")
+	blocker := f.rotate(slices.Concat(restoreA, []string{"--json"})...).wantExit(3).lastEvent().Findings[0]
+	equal(t, "the finding", blocker.Name, guard.PendingNotSeparable)
+	t.Log(blocker, blocker.Snippet)
+	f.paste(blocker.Snippet + " -auto-approve").wantExit(0)
+
 	allow := f.Proxy.Withhold("ec2:CreateVolume")
 	refused("error not-permitted", "ec2:CreateVolume")
 	allow()

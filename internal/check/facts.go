@@ -77,7 +77,7 @@ func (f *facts) judge() []guard.Finding {
 			found = append(found, rule(m)...)
 		}
 	}
-	return f.present(slices.Concat(found, fixedVolumes(f), f.unprotectedVolumes(), f.surge()))
+	return f.present(slices.Concat(found, fixedVolumes(f), importBlockers(f), f.unprotectedVolumes(), f.surge()))
 }
 
 // distinct lists the values that the members have, in order, without the empty one.

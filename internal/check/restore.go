@@ -9,8 +9,10 @@ import (
 	"strings"
 
 	"github.com/rotatord/rotatord/internal/guard"
+	"github.com/rotatord/rotatord/internal/inventory"
 	"github.com/rotatord/rotatord/internal/journal"
 	"github.com/rotatord/rotatord/internal/script"
+	"github.com/rotatord/rotatord/internal/slice"
 	"github.com/rotatord/rotatord/internal/terraform/source"
 )
 
@@ -40,6 +42,27 @@ func fixedVolumes(f *facts) (found []guard.Finding) {
 			} else {
 				found = slices.Concat(found, s.fixedAttachment(), s.fixedSnapshot(), s.namedByMember())
 			}
+		}
+	}
+	return found
+}
+
+// importBlockers finds what could fail `terraform import` once a volume has left the state. Unlike
+// a plan, it takes a resource that is yet to be created for unknown, and such an instance for missing.
+func importBlockers(f *facts) (found []guard.Finding) {
+	if len(f.Swaps) == 0 || f.Plain == nil {
+		return nil
+	}
+	repeats, values := f.source.Evaluated()
+	attached := slice.Set(slice.Map(f.Fleet.State.Attachments, func(a inventory.Attachment) string { return a.Address }))
+	for _, c := range f.Plain.Changes {
+		_, recorded := f.Fleet.State.At(c.Address) // as a terminated member is
+		if c.Action == guard.Create && !recorded && !attached[c.Address] && (repeats[c.Type] || values[c.Type] && strings.Contains(c.Address, "[")) {
+			found = append(found, guard.Finding{
+				Name: guard.PendingNotSeparable, Address: c.Address,
+				Cause: "it has yet to be created, and `terraform import`, which a restore needs, can fail on a count, a for_each, a local or an output that refers to it",
+				Fix:   "Revert that change first",
+			})
 		}
 	}
 	return found

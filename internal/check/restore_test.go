@@ -23,6 +23,13 @@ func restoring(kind, body, more string, arrange ...func(*world)) func(*world) {
 	})
 }
 
+// uncreated restores while a queue is yet to be created.
+func uncreated(address, more string) func(*world) {
+	return restoring(guard.VolumeType, "", "resource \"aws_sqs_queue\" \"jobs\" {}\n"+more, func(w *world) {
+		w.Plain.Changes = []guard.Change{{Address: address, Type: "aws_sqs_queue", Action: guard.Create}}
+	})
+}
+
 func copied(w *world) { w.copied = true }
 
 const (
@@ -53,6 +60,11 @@ var restores = []hazard{
 	{"restore: in encoded user data", holder, restoring(guard.InstanceType, `user_data_base64 = base64encode("mount VOLUME")`, ""), "volume-fixed", "in its user_data_base64", ""},
 	{"restore: in a tag", holder, restoring(guard.InstanceType, `tags = { Data = "VOLUME" }`, ""), "volume-fixed", "in its tags", ""},
 	{name: "restore: user data refers to it", fleet: holder, arrange: restoring(guard.InstanceType, `user_data = "mount ${aws_ebs_volume.sound.id}"`, "")},
+
+	{"restore: a for_each waits", holder, uncreated("aws_sqs_queue.jobs[0]", `resource "aws_sqs_queue_policy" "jobs" { for_each = aws_sqs_queue.jobs }`), "pending-not-separable", "-target=", ""},
+	{"restore: an output lacks a key", holder, uncreated("aws_sqs_queue.jobs[1]", `output "url" { value = aws_sqs_queue.jobs[1].url }`), "pending-not-separable", "terraform import", ""},
+	{name: "restore: an output is unknown", fleet: holder, arrange: uncreated("aws_sqs_queue.jobs", `output "url" { value = aws_sqs_queue.jobs.url }`)},
+	{name: "restore: an argument waits", fleet: holder, arrange: uncreated("aws_sqs_queue.jobs[1]", `resource "aws_sqs_queue_policy" "jobs" { queue_url = aws_sqs_queue.jobs[1].url }`)},
 }
 
 func TestAReferenceIsOfferedOnlyIfItFitsEveryMember(t *testing.T) {

@@ -162,10 +162,12 @@ func TestASwapAdmitsOnlyItsOwnVolumeOnANewInstance(t *testing.T) {
 	s.Swaps, s.Batch[0].Volumes = map[string]string{"vol-0": "vol-restored"}, []inventory.Attachment{{VolumeID: "vol-restored"}}
 	swapped := attachment("0").with(func(c *Change) { c.After.VolumeID = "vol-restored" })
 	follows := func(c Change) Change { return c.with(func(c *Change) { c.Mentions = []string{"vol-restored"} }) }
+	policy := other("aws_iam_policy.backup", Update, "policy")
+	s.Baseline = NewSet([]Change{policy})
 
-	v := Batch(s, batch(swapped, follows(other("aws_ssm_parameter.disk", Update, "value")), bucket))
+	v := Batch(s, batch(swapped, follows(other("aws_ssm_parameter.disk", Update, "value")), follows(policy), bucket))
 	wantFindings(t, v.Findings, "")
-	if got, want := Addresses(v.Pending), []string{bucket.Address}; !slices.Equal(got, want) {
+	if got, want := Addresses(v.Pending), []string{policy.Address, bucket.Address}; !slices.Equal(got, want) {
 		t.Errorf("pending: %v, want %v", got, want)
 	}
 	wantFindings(t, Batch(s, batch(swapped, follows(other("terraform_data.format[0]", Replace)))).Findings, DependentReplaced)

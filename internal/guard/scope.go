@@ -120,8 +120,12 @@ func (s Scope) Unheld(changes []Change) []Change {
 	return slices.DeleteFunc(slices.Clone(changes), func(c Change) bool { return roles.of(c) == heldMember })
 }
 
-// followsSwap reports whether a change brings a resource in line with a volume that has been swapped in.
+// followsSwap reports whether a change brings a resource in line with a volume that has
+// been swapped in. One that had a change pending is left to whoever applies that.
 func (s Scope) followsSwap(c Change) bool {
+	if _, pending := s.Baseline[c.Address]; pending {
+		return false
+	}
 	incoming := slices.Collect(maps.Values(s.Swaps))
 	return slices.ContainsFunc(c.Mentions, func(id string) bool { return slices.Contains(incoming, id) })
 }

@@ -195,6 +195,43 @@ func TestOneRotationIsOpenAtATime(t *testing.T) {
 	equal(t, "b is still behind for the metrics", s.note.Members[1].Behind, true)
 }
 
+func TestAHaltIsNoAnswerToAnotherRequest(t *testing.T) {
+	s := withSnapshots(t)
+	s.job, s.code = rollBrokenCode, brokenCode
+	s.expect(replaceAll, journal.Halted)
+	s.expect(replaceAll, journal.AwaitsPerson)
+	s.expect(restoreA, journal.Refused, "it is to replace a, b, c")
+}
+
+func TestAMemberThatIsDoneIsNotAskedForInVain(t *testing.T) {
+	s := newStage(t, config.Replace, onDayTwo)
+	s.expect(typed("rotate replace db --batches 1"), journal.Limited)
+	s.harm("a", s.vanish)
+	s.expect(typed("rotate replace db --member a"), journal.Refused, "is done with a", "`rotate cancel db`")
+	s.expect(cancel, journal.Cancelled)
+	s.expect(typed("rotate replace db --member a"), journal.Finished)
+	s.wantAtRest()
+}
+
+func TestCodeThatComesAfterTheCanaryIsNotRolledOut(t *testing.T) {
+	for _, req := range []rotation.Request{tick, resume, replaceAll} {
+		s := newStage(t, config.Replace, onDayTwo)
+		s.expect(typed("rotate replace db --batches 1"), journal.Limited)
+		s.code = newCode
+		f := s.expect(req, journal.Refused, "the code has changed instance_type").Findings[0]
+		s.wantTypes(". . .")
+		s.expect(typed(f.Snippet), journal.Cancelled)
+		s.expect(replaceAll, journal.Finished)
+		s.wantTypes("large. large. large.")
+	}
+}
+
+func TestTheWayPastTheGateKeepsTheLimit(t *testing.T) {
+	s := newStage(t, config.Surge, onDayTwo)
+	s.once("create aws_instance", func() { s.harm("c", func(in *instance) { in.sickUntil = s.now.Add(1000 * time.Hour) }) })
+	s.expect(typed("rotate replace db --batches 1"), journal.Halted, "--batches 1` goes on regardless")
+}
+
 func TestNoReplacementStopsAMemberThatTheFleetCannotSpare(t *testing.T) {
 	s := newStage(t, config.Replace, onDayTwo)
 	s.harm("c", func(in *instance) { in.sickUntil = s.now.Add(1000 * time.Hour) })

@@ -105,6 +105,13 @@ func TestASetThatCannotBeRestoredIsRefusedWithTheOneThatCan(t *testing.T) {
 	equal(t, "changes", s.footprint(), 0)
 }
 
+func TestASnapshotStandsForOneVolume(t *testing.T) {
+	s := withSnapshots(t)
+	s.snapshots = s.snapshots[:1]
+	s.snapshots[0].Device = "/dev/sdg" // where vol-a1 has been added since
+	s.expect(restoreA, journal.Refused, "it has no snapshot of /dev/sdg (vol-a1)")
+}
+
 func TestARestoreAsksTheGateAboutTheVolumesThatTheMemberRunsWith(t *testing.T) {
 	s := withSnapshots(t)
 	s.onNth(2, "import", func() { s.harm("c", func(in *instance) { in.sickUntil = s.now.Add(1000 * time.Hour) }) })

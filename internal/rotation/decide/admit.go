@@ -97,6 +97,8 @@ func held(f config.Fleet, s State, o Observed) (Ending, bool) {
 	case r == nil && o.Pending.Pause:
 		return Ending{Outcome: journal.Paused, Reason: "paused by " + o.Pending.By}, true
 	case r == nil || r.Hold == nil:
+	case verb.purpose() != journal.ToImage && !s.Mending() && (!o.HasFleet() || !covers(f, r, s.Request, o.Fleet)):
+		// The advice to resume would pass for an answer to what was asked.
 	case r.Hold.Outcome == journal.Halted && s.Request.IgnoreHealth: // a resume cannot say that
 	case r.Hold.Outcome == journal.Halted:
 		return Ending{Outcome: journal.AwaitsPerson, Reason: fmt.Sprintf("halted at %s: %s", r.Hold.Since.UTC().Format(time.DateTime+" MST"), r.Hold.Reason)}, true

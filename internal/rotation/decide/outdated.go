@@ -1,6 +1,7 @@
 package decide
 
 import (
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -9,6 +10,7 @@ import (
 	"github.com/rotatord/rotatord/internal/guard"
 	"github.com/rotatord/rotatord/internal/inventory"
 	"github.com/rotatord/rotatord/internal/journal"
+	"github.com/rotatord/rotatord/internal/plain"
 	"github.com/rotatord/rotatord/internal/slice"
 )
 
@@ -31,6 +33,31 @@ func OutdatedIn(r *journal.Rotation, o Observed, plan guard.Plan) (all Outdated)
 		all = append(all, journal.Outdated{Key: m.Key, Address: m.Address, Instance: m.Instance.ID, Arguments: arguments, Restarts: guard.Restarts(c)})
 	}
 	return all
+}
+
+// RefuseLaterCode keeps an open rotation from rolling out a change that came after it began.
+// Nobody has been shown that, and its canary may be past.
+func RefuseLaterCode(f config.Fleet, s State, now Outdated) error {
+	r := s.Record
+	arguments := func(all []journal.Outdated) (names []string) {
+		for _, m := range all {
+			if r.Marked[m.Key].Instance == m.Instance { // it is due
+				names = append(names, m.Arguments...)
+			}
+		}
+		return slice.Distinct(names)
+	}
+	shown := slice.Set(arguments(r.Outdated))
+	later := slice.Filter(arguments(now), func(name string) bool { return !shown[name] })
+	if !s.Opened || len(later) == 0 {
+		return nil
+	}
+	return Refusal{{
+		Name:    guard.RotationOpen,
+		Cause:   fmt.Sprintf("the code has changed %s of members that are due since rotation %s began", plain.List(later), r.ID),
+		Fix:     fmt.Sprintf("Revert that change and resume. Or end the rotation, and roll the change out with `%s`, which shows it and begins with a canary", Replace.Command(f.Name)),
+		Snippet: Cancel.Command(f.Name),
+	}}
 }
 
 // StillOutdated returns the members that have yet to get their change of code.

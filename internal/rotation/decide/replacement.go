@@ -103,6 +103,8 @@ func conflict(f config.Fleet, s State, o Observed) error {
 		what = fmt.Sprintf("it is to %s %s", r.Purpose, plain.List(sortedKeys(r.Marked)))
 		if r.Restore != nil {
 			what += " from " + r.Restore.Set
+		} else if len(r.Rotated) > 0 {
+			what += ", and is done with " + plain.List(slice.Map(r.Rotated, func(m journal.Rotated) string { return m.Key }))
 		}
 	}
 	if what == "" {
@@ -118,6 +120,14 @@ func conflict(f config.Fleet, s State, o Observed) error {
 // covers reports whether a replacement or a restore does all that a request for one asks.
 func covers(f config.Fleet, r *journal.Rotation, req Request, fleet inventory.Fleet) bool {
 	marked := func(key string) bool { return r.Marked[key].Reason != "" }
+	left := func(key string) bool {
+		m, _ := fleet.Member(key)
+		return InBatch(r.Batch, key) || DueFor(r, m) != ""
+	}
+	// The command that began it may name some that are done. To name only those is to ask for them again.
+	if len(req.Members) > 0 && !slices.ContainsFunc(req.Members, left) && slices.ContainsFunc(sortedKeys(r.Marked), left) {
+		return false
+	}
 	return req.Verb.purpose() == r.Purpose && slice.All(req.Members, marked) && slice.All(keysOf(named(f, req, fleet.Members)), marked) &&
 		(req.Set == "" || r.Restore != nil && req.Set == r.Restore.Set)
 }

@@ -82,16 +82,16 @@ func chooseSet(f config.Fleet, req Request, m inventory.Member, newestFirst []Se
 	finding.Cause = fmt.Sprintf("set %s of member %s is %s: %s", set.Rotation, m.Key, set.State, set.Lack)
 	if other := slices.IndexFunc(newestFirst, func(set Set) bool { return set.State == Completed }); other >= 0 {
 		req.Set, req.IgnoreHealth = newestFirst[other].Rotation, false
-		finding.Fix += fmt.Sprintf(". Or take the set of %s", newestFirst[other].Taken.UTC().Format(minutes))
+		finding.Fix += fmt.Sprintf(". Or take the set of %s", newestFirst[other].Taken.UTC().Format(Minutes))
 		finding.Snippet = req.Command(f.Name)
 	}
 	return Set{}, Refusal{finding}
 }
 
-const (
-	byHand  = `To restore from other snapshots, follow "Restore a volume" in the runbook`
-	minutes = "2006-01-02 15:04 MST"
-)
+const byHand = `To restore from other snapshots, follow "Restore a volume" in the runbook`
+
+// Minutes is how messages write a time.
+const Minutes = "2006-01-02 15:04 MST"
 
 func swapsFor(m inventory.Member, set Set, o Observed) ([]journal.Swap, error) {
 	ids := inventory.VolumeIDs(m.Attachments)
@@ -109,7 +109,7 @@ func swapsFor(m inventory.Member, set Set, o Observed) ([]journal.Swap, error) {
 	}
 	managed := slice.Index(o.Fleet.State.Volumes, func(v inventory.StateVolume) string { return v.ID })
 	return slice.Map(m.Attachments, func(a inventory.Attachment) journal.Swap {
-		snapshot, _ := set.of(a)
+		snapshot, _ := set.of(a, m.Attachments)
 		return journal.Swap{Address: managed[a.VolumeID].Address, Device: a.Device, Snapshot: snapshot.ID, Original: a.VolumeID}
 	}), nil
 }

@@ -130,18 +130,20 @@ func newSet(member, rotation string, snapshots []inventory.Snapshot, volumes []i
 		set.SizeGiB += s.SizeGiB
 	}
 	for _, a := range volumes {
-		if _, has := set.of(a); !has {
+		if _, has := set.of(a, volumes); !has {
 			worsen(Incomplete, fmt.Sprintf("it has no snapshot of %s (%s)", a.Device, a.VolumeID))
 		}
 	}
 	return set
 }
 
-// of returns the last snapshot of a volume, or else of the one that was at its device.
-func (set Set) of(a inventory.Attachment) (SetSnapshot, bool) {
+// of returns the last snapshot of one of a member's volumes, or else of one that it had at that device and has no more.
+func (set Set) of(a inventory.Attachment, all []inventory.Attachment) (SetSnapshot, bool) {
 	found := slice.Filter(set.Snapshots, func(s SetSnapshot) bool { return s.VolumeID == a.VolumeID })
 	if len(found) == 0 {
-		found = slice.Filter(set.Snapshots, func(s SetSnapshot) bool { return inventory.SameDevice(s.Device, a.Device) })
+		found = slice.Filter(set.Snapshots, func(s SetSnapshot) bool {
+			return inventory.SameDevice(s.Device, a.Device) && !slices.Contains(inventory.VolumeIDs(all), s.VolumeID)
+		})
 	}
 	if len(found) == 0 {
 		return SetSnapshot{}, false

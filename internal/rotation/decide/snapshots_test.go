@@ -46,7 +46,7 @@ func TestASnapshotThatWasTakenAgainCompletesItsSet(t *testing.T) {
 		{ID: "again", VolumeID: "vol-a", SizeGiB: 8, Started: time.Unix(2, 0), State: Completed},
 		{ID: "failed", VolumeID: "vol-a", SizeGiB: 8, Started: time.Unix(1, 0), State: "error"},
 	}, []inventory.Attachment{volume})
-	if taken, _ := set.of(volume); set.State != Completed || set.SizeGiB != 8 || taken.ID != "again" {
+	if taken, _ := set.of(volume, nil); set.State != Completed || set.SizeGiB != 8 || taken.ID != "again" {
 		t.Errorf("the set is %+v, and the volume would be made from %s", set, taken.ID)
 	}
 }

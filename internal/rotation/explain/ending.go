@@ -58,7 +58,7 @@ func (r Run) EndedEvent(situation []string) event.Event {
 	}
 	if end.Outcome == journal.OutsideWindow {
 		if opens := r.Fleet.Calendar.NextOpen(e.Time); !opens.IsZero() {
-			e.Message += "; the next window opens at " + opens.Format(minutes)
+			e.Message += "; the next window opens at " + opens.Format(decide.Minutes)
 		}
 	}
 	if r.Record != nil && r.Opened {

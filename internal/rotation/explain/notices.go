@@ -13,7 +13,7 @@ import (
 func (r Run) NoticeEvent(n journal.Notice) event.Event {
 	e := event.Event{
 		Kind: event.Scheduled, Time: r.Seen.Now, Fleet: r.Fleet.Name, Notice: &n,
-		Message: fmt.Sprintf("EC2 has scheduled %s for member %s (%s), from %s on.", n.Code, n.Member, n.Instance, n.NotBefore.UTC().Format(minutes)),
+		Message: fmt.Sprintf("EC2 has scheduled %s for member %s (%s), from %s on.", n.Code, n.Member, n.Instance, n.NotBefore.UTC().Format(decide.Minutes)),
 	}
 	replace := decide.Request{Verb: decide.Replace, Members: []string{n.Member}}
 	opens := r.Fleet.Calendar.NextOpen(r.Seen.Now)
@@ -32,7 +32,7 @@ func (r Run) NoticeEvent(n journal.Notice) event.Event {
 		e.Message += " No maintenance window opens before then, so rotatord will NOT replace it in time."
 		e.Urgent, e.Next = true, replace.Command(r.Fleet.Name)
 	default:
-		e.Message += " rotatord replaces it in the window that opens at " + opens.Format(minutes) + "."
+		e.Message += " rotatord replaces it in the window that opens at " + opens.Format(decide.Minutes) + "."
 	}
 	return e
 }

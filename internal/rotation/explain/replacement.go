@@ -16,8 +16,6 @@ import (
 
 // What there is to say of a replacement or a restore, and of no rotation to an image.
 
-const minutes = "2006-01-02 15:04 MST"
-
 // outdated returns the members that have yet to get a change of code.
 func (r Run) outdated() []journal.Outdated {
 	if r.Record == nil || !r.Seen.HasFleet() {
@@ -57,8 +55,9 @@ func (r Run) cautions() (all []string) {
 	case r.turnsBack():
 		all = append(all, fmt.Sprintf("%s gets its former volumes back. What it has written since the restore stays on the restored ones, which are kept.", restore.Member))
 	default:
-		all = append(all, fmt.Sprintf("%s goes back to its data of %s. What it has written since then stays on its present volumes, which are kept.", restore.Member, restore.Taken.UTC().Format(minutes)),
-			"A member of a cluster will disagree with its peers, and may have to catch up, be overwritten or refuse to start. See what your software needs first.")
+		all = append(all, fmt.Sprintf("%s goes back to its data of %s. What it has written since then stays on its present volumes, which are kept.", restore.Member, restore.Taken.UTC().Format(decide.Minutes)),
+			"A member of a cluster will disagree with its peers, and may have to catch up, be overwritten or refuse to start. See what your software needs first.",
+			"The state gets the new volumes before the member does, so nobody may run a plain `terraform apply` until the restore ends.")
 	}
 	return all
 }
@@ -138,11 +137,18 @@ func (r Run) keptVolumes() (lines []string) {
 	return lines
 }
 
-// asked returns the request that would make a replacement or a restore again.
+// asked returns the request for a replacement or a restore, with the limits that it has.
 func asked(r *journal.Rotation) decide.Request {
 	req := decide.Request{Verb: decide.Replace, Members: slices.SortedFunc(maps.Keys(r.Marked), inventory.CompareKeys)}
 	if r.Restore != nil {
 		req.Verb, req.Set = decide.Restore, r.Restore.Set
+		return req
+	}
+	if req.Anytime = r.Anytime; len(r.Only) > 0 {
+		req.Members = r.Only
+	}
+	if r.Until != nil {
+		req.Batches = new(max(*r.Until-r.Batches, 1))
 	}
 	return req
 }

@@ -194,6 +194,9 @@ func judgeRehearsal(ctx context.Context, t *turn, fc *forecast, members []invent
 // setOutdatedApart learns which members a plain plan would change, and returns what is pending besides.
 func setOutdatedApart(ctx context.Context, t *turn, plain guard.Plan) ([]guard.Change, error) {
 	outdated := decide.OutdatedIn(t.s.Record, t.seen, plain)
+	if err := decide.RefuseLaterCode(t.Fleet, t.s, outdated); err != nil {
+		return nil, err
+	}
 	// A targeted plan fails while a move is pending, and the guard has a finding for that.
 	if t.learn(outdated); len(outdated) == 0 || slices.ContainsFunc(plain.Changes, func(c guard.Change) bool { return c.MovedFrom != "" }) {
 		return decide.Scope(t.s.Record, t.seen).Unheld(plain.Changes), nil

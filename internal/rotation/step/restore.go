@@ -75,7 +75,8 @@ func swap(ctx context.Context, t *turn) error {
 			fallthrough
 		case "":
 			if err := changeState(ctx, t, func() error { return t.Terraform.Import(ctx, x.Address, x.In) }); err != nil {
-				return fmt.Errorf("importing %s as %s: %w", x.In, x.Address, err)
+				return fmt.Errorf("the state has no volume at %s, so a plain apply would make an empty one; `%s` failed: %w",
+					x.Address, t.Terraform.CommandLine("import", x.Address, x.In), err)
 			}
 		case x.In:
 		default:

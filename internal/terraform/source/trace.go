@@ -1,6 +1,8 @@
 package source
 
 import (
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/hashicorp/hcl/v2"
@@ -19,11 +21,37 @@ type Origin struct {
 
 // Origin follows arguments through locals, module inputs and outputs, and data sources.
 func (b *Block) Origin(arguments ...string) Origin {
-	t := tracer{types: map[string]bool{}, seen: map[step]bool{}}
+	t := newTracer()
 	for _, name := range arguments {
 		t.argument(b, name)
 	}
 	return Origin{Types: t.types, Data: t.data, Partial: t.partial}
+}
+
+// Evaluated returns the types of the resources that the whole configuration is worked out from
+// even if nothing is planned: those behind a count or a for_each, and those behind a local or an output.
+func (m *Module) Evaluated() (repeats, values map[string]bool) {
+	counts, named := newTracer(), newTracer()
+	for modules := []*Module{m}; len(modules) > 0; modules = modules[1:] {
+		m := modules[0]
+		var blocks []*Block
+		for _, r := range m.Resources {
+			blocks = append(blocks, &r.Block)
+		}
+		for _, call := range m.Calls {
+			if blocks = append(blocks, &call.Block); call.Child != nil {
+				modules = append(modules, call.Child)
+			}
+		}
+		for _, b := range blocks {
+			counts.argument(b, "count")
+			counts.argument(b, "for_each")
+		}
+		for _, expr := range slices.AppendSeq(slices.Collect(maps.Values(m.locals)), maps.Values(m.outputs)) {
+			named.follow(&Block{Module: m}, expr)
+		}
+	}
+	return counts.types, named.types
 }
 
 type step struct {
@@ -37,6 +65,8 @@ type tracer struct {
 	seen    map[step]bool
 	partial bool
 }
+
+func newTracer() *tracer { return &tracer{types: map[string]bool{}, seen: map[step]bool{}} }
 
 func (t *tracer) argument(b *Block, name string) {
 	if attr := b.attribute(name); attr != nil {
