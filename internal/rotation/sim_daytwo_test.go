@@ -184,7 +184,7 @@ func (w *world) operateDayTwo() {
 			if req = next; len(e.Findings) > 0 && strings.HasPrefix(e.Findings[0].Snippet, "rotate replace") && e.Findings[0].Name == guard.MemberUnhealthy {
 				req = typed(e.Findings[0].Snippet)
 			}
-		case !quiet || !w.mendWhatIsDown():
+		case !quiet || e.Outcome == journal.Cancelled || !w.mendWhatIsDown(): // what a cancel leaves owed, the next run does
 			req = rotation.Request{Verb: rotation.Now}
 		default:
 			w.applyLeftovers()

@@ -278,7 +278,7 @@ func (w *world) registerByHand() {
 
 // applyLeftovers applies the dependents that rotatord has named as somebody else's.
 func (w *world) applyLeftovers() {
-	if w.happened["lost journal"] > 0 {
+	if w.happened["lost journal"] > 0 || w.happened["cancelled"] > 0 && w.happened["crash"] > 0 { // a cancel runs no Terraform
 		w.lock = "" // Terraform names it to whoever plans next
 	}
 	named := slices.ContainsFunc(w.events, func(e event.Event) bool {

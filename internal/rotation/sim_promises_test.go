@@ -394,7 +394,7 @@ func (w *world) checkEnd(e event.Event) {
 		if w.announced = nil; w.wouldReplace() != "" {
 			w.breach("promise 3: cancelled, and a plain apply would replace " + w.wouldReplace())
 		}
-	case e.Outcome == journal.UpToDate && len(e.Situation) == 0 && w.req.Verb != rotation.Rollback && len(w.faultsInRun) == 0 && (e.Target != "" || w.lostThen), e.Outcome == journal.Finished && len(w.faultsInRun) == 0:
+	case e.Outcome == journal.UpToDate && len(e.Situation) == 0 && w.req.Verb != rotation.Rollback && len(w.faultsInRun) == 0 && (e.Target != "" || w.lostThen), e.Outcome == journal.Finished && e.Purpose == "" && len(w.faultsInRun) == 0:
 		w.checkUpToDate()
 	}
 	rejected := slices.ContainsFunc(w.rejected, func(x journal.Rejection) bool { return x.AMI == targetAMI })

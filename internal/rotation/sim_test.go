@@ -192,6 +192,11 @@ func TestRareSeeds(t *testing.T) {
 			t.Errorf("seed %d: %s", seed, w.failure())
 		}
 	}
+	for _, seed := range []uint64{12510, 12816, 16801} {
+		if w := playDayTwo(seed); w.broken != nil {
+			t.Errorf("seed %d of day two: %s", seed, w.failure())
+		}
+	}
 }
 
 func TestSimulationIsDeterministic(t *testing.T) {

@@ -192,6 +192,13 @@ func (limited) apply(s *State) {
 }
 
 func (moved abandoned) apply(s *State) {
+	// A cancel asks no cluster, which may know a member by any address that it had in the batch.
+	s.LastSeen.Members = slice.Map(s.LastSeen.Members, func(m journal.SeenMember) journal.SeenMember {
+		if i := slices.IndexFunc(s.Record.Batch.Moves, func(move journal.Move) bool { return move.Key == m.Key }); i >= 0 {
+			m.Addresses = slice.Distinct(slices.Concat(m.Addresses, s.Record.Batch.Moves[i].Node.Addresses))
+		}
+		return m
+	})
 	s.Record.Rotated, s.Record.Batch = slices.Concat(s.Record.Rotated, moved), nil
 }
 
@@ -282,8 +289,13 @@ func (a Attached) apply(s *State) {
 	m := moveOf(s, a.Member.Key)
 	m.Joined = a.Member.Instance.ID
 	once(&m.Attached, a.At)
-	if len(m.Node.Addresses) > 0 { // an undo has to know every address that the cluster may have been given
-		m.Node.Addresses = slice.Distinct(append(slices.Clip(m.Node.Addresses), a.Member.Instance.PrivateIP))
+	mayBeKnownAs(m, a.Member.Instance.PrivateIP)
+}
+
+// mayBeKnownAs is for an undo, which has to know every address that the cluster may have been given.
+func mayBeKnownAs(m *journal.Move, address string) {
+	if len(m.Node.Addresses) > 0 && address != "" {
+		m.Node.Addresses = slice.Distinct(append(slices.Clip(m.Node.Addresses), address))
 	}
 }
 
@@ -351,6 +363,7 @@ func (t Turned) apply(s *State) {
 	}
 	s.Unspared = s.Failure != nil && s.Failure.aboutHealth()
 	for _, m := range t.Members {
+		mayBeKnownAs(moveOf(s, m.Key), m.Instance.PrivateIP) // by a rescue, which may have saved nothing
 		if len(m.Swaps) > 0 && m.Instance.ID != m.Original { // its AMI cannot tell that it has to go
 			moveOf(s, m.Key).Discarded = m.Instance.ID
 		}

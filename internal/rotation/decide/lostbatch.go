@@ -130,7 +130,9 @@ func (a *admission) displaced(plan guard.Plan) (moves []journal.Move, loose []st
 	for _, m := range fleet.Members {
 		// A salvage passes no checks, so the only live instance that it may replace
 		// is a failed launch: one that has no disk, while volumes wait for it.
-		if m.Tainted && m.Instance.Alive() && (len(m.Instance.Disks) > 0 || len(missing[""]) == 0) {
+		// One that was to be replaced for its taint may have been drained already.
+		was, trailed := inTrail(trail, m.Key)
+		if m.Tainted && m.Instance.Alive() && (was.Reason == "" || was.Original != m.Instance.ID) && (len(m.Instance.Disks) > 0 || len(missing[""]) == 0) {
 			a.Warnings = append(a.Warnings, m.Address+" is tainted, so the next plain apply replaces it; see that it holds no data of its own, or untaint it")
 			return nil, nil
 		}
@@ -138,7 +140,7 @@ func (a *admission) displaced(plan guard.Plan) (moves []journal.Move, loose []st
 		unpinned := hasPins(f) && values.New != "" && values.AMI(m.Key) != m.Instance.AMI
 		planned, _ := plan.Find(m.Address)
 		// A pin alone shows nothing: with ignore_changes, a variable may have been raised long ago.
-		if _, trailed := inTrail(trail, m.Key); trailed || trail == nil && !skipped(f, m.Key) && (!whole || unpinned && (isDown(m) || planned.Action == guard.Replace)) {
+		if trailed || trail == nil && !skipped(f, m.Key) && (!whole || unpinned && (isDown(m) || planned.Action == guard.Replace)) {
 			m.Attachments = withAttachments(m.Attachments, missing[m.Instance.ID])
 			move := moveBack(m, o)
 			if len(missing[m.Instance.ID]) > 0 {
