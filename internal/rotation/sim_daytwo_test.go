@@ -156,7 +156,7 @@ func (w *world) operateDayTwo() {
 		w.happened[string(e.Outcome)]++
 		quiet := len(w.faultsInRun) == 0
 		w.repair(e)
-		if said := strings.Join(e.Situation, "\n"); w.code == brokenCode && (e.Outcome == journal.Halted || w.journal == nil) && slices.ContainsFunc(w.instances, func(in *instance) bool { return in.Type == brokenCode }) {
+		if said := strings.Join(e.Situation, "\n"); w.code == brokenCode && (e.Outcome == journal.Halted || e.Outcome == journal.Failed || w.journal == nil) && slices.ContainsFunc(w.instances, func(in *instance) bool { return in.Type == brokenCode }) {
 			if _, advice, ok := strings.Cut(said, "is at fault, revert it"); ok || w.rand.IntN(2) == 0 {
 				w.code = ""
 				for _, command := range quoted.FindAllStringSubmatch(advice, -1) {

@@ -267,7 +267,7 @@ func (w *world) runsWholeOnceStarted(in *instance) bool {
 // instance that somebody else launched, or that went with a whole store.
 func (w *world) registerByHand() {
 	for _, m := range w.members {
-		unknowable := slices.Contains(w.harmed, m.key) || w.wiped || w.happened["colleague moved a member"] > 0
+		unknowable := slices.Contains(w.harmed, m.key) || w.wiped || w.happened["colleague moved a member"] > 0 || w.warnedOf("a cancel registers nobody")
 		inBatch := w.batch() != nil && slices.Contains(w.announced, m.key)
 		if in := w.instanceOf(m.key); w.balanced && !w.managedLB && unknowable && !inBatch && w.runsWhole(in) {
 			in.target.set(w.now, "healthy")

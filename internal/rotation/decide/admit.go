@@ -3,6 +3,7 @@ package decide
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/rotatord/rotatord/internal/config"
@@ -175,6 +176,9 @@ func (a *admission) reopen() error {
 		}
 		if !courseOf(r.Batch).reached(r.Batch.Done, StepApply) {
 			a.Warnings = append(a.Warnings, "the batch has not got to the end of its apply, so its dependents may be behind; read `terraform plan`")
+		}
+		if !courseOf(r.Batch).reached(r.Batch.Done, StepJoin) && slices.ContainsFunc(r.Batch.Moves, func(m journal.Move) bool { return len(m.Targets) > 0 }) {
+			a.Warnings = append(a.Warnings, plain.List(BatchKeys(r.Batch))+" may be out of target groups, and a cancel registers nobody")
 		}
 		a.learn(moved)
 	}
