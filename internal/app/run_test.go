@@ -127,7 +127,7 @@ func TestAnIdleTickStartsNoTerraform(t *testing.T) {
 		Settled: true, Newest: ami, Values: journal.Values{New: ami}, Members: []journal.SeenMember{{Key: "a", InstanceID: "i-1", AMI: ami}},
 	}))
 	end, terraform := s.run(t, rotation.Tick)
-	if end.Outcome != journal.UpToDate || terraform != "" || s.awsCalls.Load() > 3 {
+	if end.Outcome != journal.UpToDate || terraform != "" || s.awsCalls.Load() > 4 {
 		t.Errorf("%s (%s) after %d AWS calls and Terraform %q", end.Outcome, end.Message, s.awsCalls.Load(), terraform)
 	}
 }

@@ -64,7 +64,7 @@ var mutants = []struct{ name, file, was, is, caught string }{
 	{"a batch is as large as the settings say", "decide/batches.go", " && fitTogether(o, members[:n+1])", "", "does not come to rest"},
 	{"no last look at who leads", "step/gate.go", "Leaving: leaving, Stops: true}", "Leaving: leaving}", "while it leads"},
 	{"a cluster is not told of a new address", "step/cluster.go", `return v.Former(key) != ""`, "return false", "does not come to rest"},
-	{"an undo forgets the address in between", "decide/advance.go", "if len(m.Node.Addresses) > 0 {", "if false {", "does not come to rest"},
+	{"an undo forgets the address in between", "decide/advance.go", `if len(m.Node.Addresses) > 0 && address != "" {`, "if false {", "does not come to rest"},
 	{"a crash makes the prepared settings the cluster's own", "step/preparations.go", "; !saved {", "; !saved || saved {", "is left prepared"},
 	{"a run that ends early takes nothing back", "engine.go", " || s.Owes()", "", "was not taken back"},
 	{"wrong credentials blame the image", "decide/service.go", "return text, failed && (", "return text, true || (", "promise 8"},
