@@ -143,6 +143,11 @@ func TestARestoreThatCouldNotEndWellIsRefused(t *testing.T) {
 		f.wantUnchanged(before)
 	}
 
+	complete := f.Proxy.KeepPending(f.takeSet("20260201-000000.000"))
+	t.Log(f.rotatord("snapshots").wantExit(0).wantOutput("pending").Output)
+	refused("error snapshots-unusable", "20260201-000000.000 of member a is pending", "--rotation 20260101-000000.000")
+	complete()
+
 	code := f.read("main.tf")
 	f.merge("main.tf", fmt.Sprintf("resource \"aws_volume_attachment\" \"data\" { volume_id = %q }", f.original("a").Volumes[0]))
 	refused("error " + guard.VolumeFixed)

@@ -22,6 +22,8 @@ func (p *Proxy) answerEC2(r request, now time.Time) response {
 		return p.once(r, now, p.createVolume)
 	case "DescribeInstanceStatus":
 		return p.overlay(r, p.describeStatus(r), now)
+	case "DescribeSnapshots":
+		return p.describeSnapshots(r)
 	}
 	v := p.model.judge(r.Call, now)
 	if v.refusal != nil {

@@ -32,6 +32,7 @@ type Proxy struct {
 	deferred    []deferred
 	sick        map[string]bool             // by instance or image id
 	events      map[string][]scheduledEvent // by instance
+	pending     map[string]bool             // by snapshot
 	commands    func(Command) Result
 	invocations map[invocationKey]Result
 }
@@ -58,6 +59,7 @@ func New(upstream, account string, shipped Policy) *Proxy {
 		creations:   map[string]creation{},
 		events:      map[string][]scheduledEvent{},
 		sick:        map[string]bool{},
+		pending:     map[string]bool{},
 		commands:    func(Command) Result { return Result{} },
 		invocations: map[invocationKey]Result{},
 	}
