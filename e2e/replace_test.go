@@ -31,11 +31,12 @@ func (f *fleet) wantType(want string, keys ...string) {
 	}
 }
 
-// wantNothingChangedInPlace asserts that Terraform has restarted no member to change it.
+// wantNothingChangedInPlace asserts that Terraform has changed no member in place, which for most changes restarts it.
 func (f *fleet) wantNothingChangedInPlace() {
 	f.t.Helper()
-	if starts := f.calls().Where(proxy.By(proxy.Terraform).And(proxy.Action("StartInstances"))); len(starts) > 0 {
-		f.t.Errorf("Terraform restarted an instance:\n%s", starts)
+	inPlace := proxy.Action("StartInstances", "ModifyVolume", "ReplaceIamInstanceProfileAssociation")
+	if calls := f.calls().Where(proxy.By(proxy.Terraform).And(inPlace)); len(calls) > 0 {
+		f.t.Errorf("Terraform changed an instance in place:\n%s", calls)
 	}
 }
 
@@ -79,6 +80,12 @@ func TestAChangeOfTypeIsRefusedAndThenRolledOutAsAdvised(t *testing.T) {
 	f.wantOriginal("b")
 	t.Log(f.rotatord("status").wantExit(0).wantOutput(exposed).Output)
 
+	shown := f.read("main.tf")
+	f.changeInstances(`user_data = "#!/bin/sh"`)
+	t.Log(f.rotate("resume").wantExit(3).wantOutput("error "+guard.RotationOpen, "the code has changed user_data").Output)
+	f.wantOriginal("b")
+	f.write("main.tf", shown)
+
 	f.followStatusTo("rotate resume db")
 	f.wantType("t3.large", "a", "b")
 	f.wantNothingChangedInPlace()
@@ -93,6 +100,38 @@ func (f *fleet) followStatusTo(next string) {
 	f.t.Helper()
 	equal(f.t, "what status offers", onlyFleet[struct{ Next string }](f.rotatord("status", "--json").wantExit(0)).Next, next)
 	f.t.Log(f.paste(next).wantExit(0).Output)
+}
+
+const nextProfile = `
+resource "aws_iam_role" "next" {
+  name = "db-next"
+  assume_role_policy = jsonencode({
+    Version   = "2012-10-17"
+    Statement = [{ Effect = "Allow", Action = "sts:AssumeRole", Principal = { Service = "ec2.amazonaws.com" } }]
+  })
+}
+
+resource "aws_iam_instance_profile" "next" {
+  name = aws_iam_role.next.name
+  role = aws_iam_role.next.name
+}
+`
+
+// Terraform would make both changes in place.
+func TestAChangeOfRootDiskAndProfileIsRolledOut(t *testing.T) {
+	f := newFleet(t, spec{Members: "a b", NoDNS: true, Strategy: "surge", Files: map[string]string{"profile.tf": nextProfile}})
+	f.changeInstances("iam_instance_profile = aws_iam_instance_profile.next.name\nroot_block_device { volume_size = 32 }")
+	equal(t, "the advice", f.finding(guard.PendingTouchesFleet).Snippet, "rotate replace db")
+
+	t.Log(f.rotate("replace", "--yes").wantExit(0).wantOutput("iam_instance_profile", "root_block_device").Output)
+
+	asChanged := f.calls().Where(proxy.By(proxy.Terraform).And(proxy.Action("RunInstances")).And(func(c proxy.Call) bool {
+		return c.Params.Get("IamInstanceProfile.Name") == "db-next" && c.Params.Get("BlockDeviceMapping.1.Ebs.VolumeSize") == "32"
+	}))
+	equal(t, "the number of launches with both changes", len(asChanged), 2)
+	f.wantNothingChangedInPlace()
+	f.wantMostDown(1)
+	f.wantRotated(f.firstAMI)
 }
 
 // The change replaces every member in a plain plan, and each module has a trigger and a target group.
