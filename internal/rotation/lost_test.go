@@ -69,6 +69,18 @@ func TestASickImageIsRolledBackThoughItsJournalIsLost(t *testing.T) {
 	s.wantAtRest()
 }
 
+func TestADeadMemberIsBroughtBackAsAdvisedThoughTheJournalIsLost(t *testing.T) {
+	s := newStage(t, config.Replace, func(s *scenario) { s.checks = clusterCheck })
+	s.once("save note", func() { s.die(errKilled) })
+	s.expect(now, journal.Interrupted)
+	s.tear()
+	s.harm("b", s.vanish)
+
+	e := s.expect(now, journal.Refused, "member b is down")
+	s.run(typed(e.Findings[0].Snippet))
+	equal(t, "whether b serves", s.serving("b") != nil, true)
+}
+
 func TestAFullDiskLeavesNoMemberOut(t *testing.T) {
 	for strategy, effects := range map[config.Strategy][]string{
 		config.Replace: {"deregister", "hook before_stop", "stop", "detach", "create aws_instance", "create aws_volume"},

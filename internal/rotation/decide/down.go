@@ -119,7 +119,8 @@ func BringBack(keys []string, allGone bool) Request {
 func DownFindings(f config.Fleet, s State, down []inventory.Member) []guard.Finding {
 	down = slice.Filter(down, func(m inventory.Member) bool { return !skipped(f, m.Key) })
 	fix := "Bring it back with its volumes, which stops no member that serves"
-	commands := BringBack(keysOf(down), slice.All(down, func(m inventory.Member) bool { return !m.Instance.Alive() })).Command(f.Name)
+	allGone := slice.All(down, func(m inventory.Member) bool { return !m.Instance.Alive() })
+	commands := BringBack(keysOf(down), allGone && !s.JournalLost()).Command(f.Name) // a replacement would wait for the salvage
 	if s.Opened && !s.Closed {
 		fix = "End the open rotation, which leaves each member on its AMI, and bring this one back with its volumes"
 		commands = Cancel.Command(f.Name) + "\n" + commands
