@@ -241,6 +241,18 @@ func TestAPreparationOutlastsALostJournal(t *testing.T) {
 	equal(t, "outcomes", s.outcomes, []journal.Outcome{journal.AwaitsPerson})
 }
 
+func TestAClusterWhoseOnlyMemberHasLeftTheStateGetsItsSettingsBack(t *testing.T) {
+	s := newStage(t, config.Replace, clustered, sized(1), func(s *scenario) {
+		s.rollout.OnFailure, s.faults = config.Halt, faults{budget: 1, noCapacity: 1}
+	})
+	s.expect(now, journal.Halted, "lack of capacity")
+	s.tear()
+	s.expect(tick, journal.AwaitsPerson, "may still be prepared")
+
+	s.run(now)
+	equal(t, "settings", s.allocation, ownAllocation)
+}
+
 func TestTheLeadersTurnWaitsForApproval(t *testing.T) {
 	approval := func(s *scenario) { s.rollout.Approval = config.ApproveLeader }
 	for _, s := range []stage{

@@ -87,7 +87,7 @@ func restoreSettings(ctx context.Context, t *turn) (all error) {
 		switch c, found := t.seen.Clusters.Cluster(id); {
 		case found:
 			err = t.Service.Restore(ctx, c, settings)
-		case t.seen.Clusters.Complete():
+		case t.seen.Clusters.Complete() && !t.s.JournalLost(): // or its members may only have left the state
 			t.warn(fmt.Sprintf("cluster %s is no longer this fleet's service; if it still exists, give it these settings back by hand: %s", id, settings))
 		default:
 			err = errors.New("it does not answer")
