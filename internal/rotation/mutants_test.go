@@ -112,7 +112,7 @@ func TestSomeSeedBreaks(t *testing.T) {
 	defer debug.SetGCPercent(debug.SetGCPercent(800))
 	const seeds = 20_000
 	for seed := range uint64(seeds) {
-		for _, play := range []func(uint64) *world{playImage, playDayTwo} {
+		for _, play := range []func(uint64) *world{playImage, playDayTwo, playLostJournal} {
 			if w := play(seed); w.broken != nil && strings.Contains(w.broken.Error(), *breach) {
 				t.Logf("seed %d: %v", seed, w.broken)
 				return

@@ -140,7 +140,7 @@ func (w *world) repair(e event.Event) {
 	}
 	for _, in := range w.instances {
 		// A member that somebody stopped, or whose service a hook did, is started if rotatord says that it is out.
-		idle := in.power.at(w.now) == inventory.Stopped && (in.stoppedByHand || w.wiped && w.journal == nil)
+		idle := in.power.at(w.now) == inventory.Stopped && (in.stoppedByHand || w.wiped && (w.journal == nil || e.Outcome == journal.Refused && w.batch() == nil))
 		if named := strings.Contains(said, in.ID); idle && named && w.instanceOf(in.Tags["Name"]) == in && !w.state[member{key: in.Tags["Name"]}.address()].tainted {
 			w.boot(in)
 			in.stoppedByHand = false

@@ -72,7 +72,7 @@ func (w *world) hear(e event.Event) {
 		for _, key := range keys {
 			w.instanceOf(key).givenUp = !w.instanceOf(key).joined
 		}
-	case e.Kind == event.Started && e.Purpose != "":
+	case (e.Kind == event.Started || e.Kind == event.Resumed) && e.Purpose != "":
 		w.lost = false // it has a journal of its own
 	case e.Kind == event.Started && e.Message != "":
 		w.announced = slices.Concat(w.announced, keys)

@@ -148,6 +148,22 @@ func TestSimulation(t *testing.T) {
 	)
 }
 
+// playLostJournal loses the journal in the last batch of a bad image, as few seeds of playImage do.
+func playLostJournal(seed uint64) *world {
+	s := generate(seed)
+	s.members, s.rollout.Skip = s.members[:1], nil
+	// With no store, a member without a volume is not missed, and a stray that holds its fixed address is not found.
+	s.members[0].volumes, s.fixedIP = 1, false
+	s.badOn, s.faults = "*", faults{budget: 2, crash: 0.02, lostJournal: 1}
+	w := newWorld(seed, s)
+	w.operate()
+	return w
+}
+
+func TestSimulationOfALostJournal(t *testing.T) {
+	runSeeds(t, playLostJournal, "crash", "lost journal", "halted", "reverted")
+}
+
 // runSeeds fails on a seed that breaks a promise, and on anything expected that none has seen.
 func runSeeds(t *testing.T, play func(seed uint64) *world, expected ...string) {
 	if seed := uint64(*onlySeed); seed != 0 {
