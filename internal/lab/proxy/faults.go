@@ -121,11 +121,14 @@ func (h *Hold) Drop() {
 
 // FailStatusChecks impairs an instance, or every instance of an AMI. Target
 // groups report them unhealthy too.
-func (p *Proxy) FailStatusChecks(id string) (heal func()) {
-	set := func(sick bool) {
+func (p *Proxy) FailStatusChecks(id string) (heal func()) { return p.mark(p.sick, id) }
+
+// mark puts an id in one of the sets that the cloud's lock guards.
+func (p *Proxy) mark(ids map[string]bool, id string) (unmark func()) {
+	set := func(marked bool) {
 		p.cloud.Lock()
 		defer p.cloud.Unlock()
-		p.sick[id] = sick
+		ids[id] = marked
 	}
 	set(true)
 	return func() { set(false) }

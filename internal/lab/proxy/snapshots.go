@@ -2,13 +2,7 @@ package proxy
 
 // KeepPending shows a snapshot as pending, which in moto none ever is. Filters on state see it completed.
 func (p *Proxy) KeepPending(snapshotID string) (complete func()) {
-	set := func(pending bool) {
-		p.cloud.Lock()
-		defer p.cloud.Unlock()
-		p.pending[snapshotID] = pending
-	}
-	set(true)
-	return func() { set(false) }
+	return p.mark(p.pending, snapshotID)
 }
 
 func (p *Proxy) describeSnapshots(r request) response {
