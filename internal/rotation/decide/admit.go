@@ -211,7 +211,7 @@ func checkNames(f config.Fleet, s State, o Observed) error {
 		if _, ok := o.Fleet.Member(key); !ok && !InBatch(s.Batch(), key) && (s.Record == nil || s.Record.Marked[key].Reason == "") {
 			return &UsageError{fmt.Sprintf("fleet %s has no member %q; it has %s", f.Name, key, plain.List(keysOf(o.Fleet.Members)))}
 		}
-		if skipped(f, key) {
+		if Skipped(f, key) {
 			return &UsageError{fmt.Sprintf("member %q is listed in rollout.skip; take it out of there first", key)}
 		}
 	}

@@ -71,7 +71,8 @@ func Chosen(r *journal.Rotation) []string {
 	return sortedKeys(r.Marked)
 }
 
-func skipped(f config.Fleet, key string) bool { return slices.Contains(f.Rollout.Skip, key) }
+// Skipped reports whether rollout.skip lists a member.
+func Skipped(f config.Fleet, key string) bool { return slices.Contains(f.Rollout.Skip, key) }
 
 func keysOf(members []inventory.Member) []string {
 	return slice.Map(members, func(m inventory.Member) string { return m.Key })

@@ -117,7 +117,7 @@ func BringBack(keys []string, allGone bool) Request {
 
 // DownFindings names those of some members that the fleet counts on.
 func DownFindings(f config.Fleet, s State, down []inventory.Member) []guard.Finding {
-	down = slice.Filter(down, func(m inventory.Member) bool { return !skipped(f, m.Key) })
+	down = slice.Filter(down, func(m inventory.Member) bool { return !Skipped(f, m.Key) })
 	fix := "Bring it back with its volumes, which stops no member that serves"
 	allGone := slice.All(down, func(m inventory.Member) bool { return !m.Instance.Alive() })
 	commands := BringBack(keysOf(down), allGone && !s.JournalLost()).Command(f.Name) // a replacement would wait for the salvage

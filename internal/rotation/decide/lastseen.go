@@ -85,7 +85,7 @@ func seenMembers(s State, o Observed, stranded map[string]bool) []journal.SeenMe
 
 // nothingNew reports, without Terraform, whether all is as the last run left it.
 func nothingNew(f config.Fleet, seen journal.LastSeen, o Observed) (bool, error) {
-	lagging := func(m journal.SeenMember) bool { return m.Behind && !skipped(f, m.Key) }
+	lagging := func(m journal.SeenMember) bool { return m.Behind && !Skipped(f, m.Key) }
 	if len(seen.Members) == 0 || !seen.Values.Equal(o.Values) || slices.ContainsFunc(seen.Members, lagging) {
 		return false, nil
 	}
@@ -105,6 +105,6 @@ func nothingNew(f config.Fleet, seen journal.LastSeen, o Observed) (bool, error)
 	}
 	return slice.All(seen.Members, func(m journal.SeenMember) bool {
 		in := o.Familiar[m.InstanceID]
-		return in.Alive() && in.AMI == m.AMI && (AttachmentProblem(in, m.VolumeIDs) == "" || skipped(f, m.Key))
+		return in.Alive() && in.AMI == m.AMI && (AttachmentProblem(in, m.VolumeIDs) == "" || Skipped(f, m.Key))
 	}), nil
 }

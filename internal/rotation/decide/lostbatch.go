@@ -140,7 +140,7 @@ func (a *admission) displaced(plan guard.Plan) (moves []journal.Move, loose []st
 		unpinned := hasPins(f) && values.New != "" && values.AMI(m.Key) != m.Instance.AMI
 		planned, _ := plan.Find(m.Address)
 		// A pin alone shows nothing: with ignore_changes, a variable may have been raised long ago.
-		if trailed || trail == nil && !skipped(f, m.Key) && (!whole || unpinned && (isDown(m) || planned.Action == guard.Replace)) {
+		if trailed || trail == nil && !Skipped(f, m.Key) && (!whole || unpinned && (isDown(m) || planned.Action == guard.Replace)) {
 			m.Attachments = withAttachments(m.Attachments, missing[m.Instance.ID])
 			move := moveBack(m, o)
 			if len(missing[m.Instance.ID]) > 0 {

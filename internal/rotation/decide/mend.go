@@ -30,7 +30,7 @@ func (a *admission) openMend() error {
 	}
 	a.learn(Lacking(len(members) > len(a.o.Fleet.Members)))
 	members = slice.Filter(members, func(m inventory.Member) bool {
-		return slices.Contains(named, m.Key) && !skipped(a.f, m.Key) && (IsBroken(m) || isDown(m) && !Behind(a.s.Record, m))
+		return slices.Contains(named, m.Key) && !Skipped(a.f, m.Key) && (IsBroken(m) || isDown(m) && !Behind(a.s.Record, m))
 	})
 	if len(members) == 0 {
 		return nil

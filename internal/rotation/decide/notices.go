@@ -38,7 +38,7 @@ func Retires(n journal.Notice) bool {
 
 // Forestalls reports whether the settings have a member replaced ahead of an event.
 func Forestalls(f config.Fleet, n journal.Notice) bool {
-	return f.Rollout.OnRetirement == config.ReplaceRetiring && Retires(n) && !skipped(f, n.Member)
+	return f.Rollout.OnRetirement == config.ReplaceRetiring && Retires(n) && !Skipped(f, n.Member)
 }
 
 // retiring returns the keys of those of some members that a tick has to replace.

@@ -107,7 +107,7 @@ func stillLeads(f config.Fleet, s State, o Observed, g Going) string {
 // AccessFindings says why a survey does not show where every member stands. None of that is about an image.
 func AccessFindings(f config.Fleet, s State, o Observed) (found []guard.Finding) {
 	v := o.Clusters
-	keys := slice.Filter(slices.Sorted(maps.Keys(v.Places)), func(key string) bool { return v.Places[key].Up && !skipped(f, key) })
+	keys := slice.Filter(slices.Sorted(maps.Keys(v.Places)), func(key string) bool { return v.Places[key].Up && !Skipped(f, key) })
 	// With --member, a server that is down may be the very reason for the run.
 	nobody := len(v.Clusters) == 0 && len(s.Record.Only) == 0 && s.Record.Restore == nil
 	for _, key := range keys {

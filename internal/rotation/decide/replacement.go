@@ -53,7 +53,7 @@ func (a *admission) openReplacement() error {
 // named returns the members that a request is about.
 func named(f config.Fleet, req Request, members []inventory.Member) []inventory.Member {
 	keys := slice.Set(req.Members)
-	return slice.Filter(members, func(m inventory.Member) bool { return !skipped(f, m.Key) && (len(keys) == 0 || keys[m.Key]) })
+	return slice.Filter(members, func(m inventory.Member) bool { return !Skipped(f, m.Key) && (len(keys) == 0 || keys[m.Key]) })
 }
 
 func (a *admission) mendFirst(r journal.Rotation, broken []inventory.Member) error {

@@ -104,7 +104,7 @@ func (v Survey) member(f config.Fleet, s State, o Observed, m inventory.Member) 
 	out := MemberStatus{
 		Key: m.Key, Address: m.Address, InstanceID: in.ID, State: cmp.Or(string(in.Power), "absent"), Zone: in.Zone,
 		AMI: o.Images[in.AMI], VolumeIDs: ids, Down: AttachmentProblem(in, ids), Tainted: m.Tainted,
-		Skipped: skipped(f, m.Key), OnRejected: v.Barred(f, in.AMI),
+		Skipped: Skipped(f, m.Key), OnRejected: v.Barred(f, in.AMI),
 	}
 	out.Detached = slice.Filter(ids, func(id string) bool { return !in.Alive() || !in.Holds(id) })
 	_, node, _ := o.Clusters.Find(m.Key)

@@ -61,7 +61,7 @@ func choose(f config.Fleet, o Observed, rejected []string) chose {
 	choice, variable := *o.Choice, o.Images[o.Values.New]
 	barred := slice.Set(rejected, f.Image.Deny)[variable.ID]
 	merged := reviewed(f) && slices.ContainsFunc(o.Fleet.Members, func(m inventory.Member) bool {
-		return m.Instance.AMI != variable.ID && !newer(o.Images[m.Instance.AMI], variable) && !skipped(f, m.Key)
+		return m.Instance.AMI != variable.ID && !newer(o.Images[m.Instance.AMI], variable) && !Skipped(f, m.Key)
 	})
 	if newest := choice.Image; newer(variable, newest) && !barred && newest.ID != "" {
 		choice.PassedOver = append(slices.Clip(choice.PassedOver), image.PassedOver{ID: newest.ID, Reason: "is older than " + variable.ID + ", which the fleet has already"})

@@ -2,7 +2,6 @@ package explain
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/rotatord/rotatord/internal/event"
 	"github.com/rotatord/rotatord/internal/journal"
@@ -20,7 +19,7 @@ func (r Run) NoticeEvent(n journal.Notice) event.Event {
 	replace.Anytime = opens.IsZero() || !opens.Before(n.NotBefore)
 	stands := r.Ended.Outcome != journal.OutsideWindow && r.Ended.Outcome != journal.Finished && r.Ended.Outcome != journal.UpToDate
 	switch {
-	case slices.Contains(r.Fleet.Rollout.Skip, n.Member):
+	case decide.Skipped(r.Fleet, n.Member):
 		e.Message += " It is listed in rollout.skip, so rotatord does not replace it."
 	case !decide.Forestalls(r.Fleet, n):
 		e.Message += " No gate holds EC2 back. A new instance avoids it."

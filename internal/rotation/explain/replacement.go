@@ -83,7 +83,7 @@ func (r Run) tellOfReplacement(e *event.Event) {
 	fleet, outdated := r.Fleet.Name, r.outdated()
 	switch {
 	case e.Outcome == journal.Finished && len(outdated) > 0:
-		if keys := slice.Filter(keysOf(outdated), func(key string) bool { return !slices.Contains(r.Fleet.Rollout.Skip, key) }); len(keys) > 0 {
+		if keys := slice.Filter(keysOf(outdated), func(key string) bool { return !decide.Skipped(r.Fleet, key) }); len(keys) > 0 {
 			e.Next = decide.Request{Verb: decide.Replace, Members: keys}.Command(fleet)
 		}
 	case e.Outcome != journal.Halted || len(e.Findings) > 0 || decide.Overridable(r.State, r.Seen):

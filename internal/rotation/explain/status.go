@@ -155,7 +155,7 @@ func (r Run) mostUrgent(v decide.Survey) string {
 	case slices.ContainsFunc(members, func(m decide.MemberStatus) bool { return m.Trouble != "" }):
 		return "rotatord check " + fleet // a rotation would be refused, and this has the fix
 	case slices.ContainsFunc(v.Everyone, func(m inventory.Member) bool {
-		return decide.Behind(r.Record, m) && !slices.Contains(r.Fleet.Rollout.Skip, m.Key)
+		return decide.Behind(r.Record, m) && !decide.Skipped(r.Fleet, m.Key)
 	}):
 		return decide.Now.Command(fleet)
 	}
